@@ -1,0 +1,177 @@
+"""train() and its siblings. Each returns (ok, message) for success and for every expected failure."""
+
+from __future__ import annotations
+
+import os
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence, Tuple, Union
+
+from . import dispatch
+from .errors import Refusal, as_refusal
+from .notes import listening
+from .options import OPTIONS, Options, check_options
+from .plan.preview import Outcome
+from .settings import make_request
+from .ui import messages
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Result = Tuple[bool, str]
+Name = Union[str, "os.PathLike[str]"]
+Words = Union[str, Sequence[str], None]
+
+
+class _Default(int):
+    """A default that a signature can show, and that still gives way to settings and to --devices."""
+
+
+ONE_GPU = _Default(1)
+CPUS = _Default(OPTIONS["cpus_per_task"].default)
+
+
+def _result(action: Callable[[], Outcome]) -> Result:
+    try:
+        with listening(messages.remark):
+            outcome = action()
+    except (Refusal, OSError) as error:
+        return False, str(as_refusal(error))
+    if outcome.signal in ("INT", "TERM", "HUP"):
+        # The ranks are gone. Now the signal is the caller's, or a loop over train() could never be stopped.
+        signal.raise_signal(signal.Signals[f"SIG{outcome.signal}"])
+    if outcome.results:
+        from .ui.tables import ranking_text
+
+        return outcome.code == 0, f"{outcome.message}\n{ranking_text(outcome.results)}"
+    return outcome.code == 0, outcome.message
+
+
+def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    named = {name: value for name, value in arguments.items() if name in OPTIONS}
+    given = {
+        name: value for name, value in named.items() if not isinstance(value, _Default) and value is not False
+    }
+    return {**given, **arguments["options"]}
+
+
+def _launch(verb: str, arguments: Mapping[str, Any]) -> Result:
+    config = arguments["tool" if verb == "run" else "config"]
+    return _result(
+        lambda: dispatch.perform(
+            make_request(verb, arguments["package"], config, arguments["other_args"], _given(arguments))
+        )
+    )
+
+
+def train(
+    package: Name,
+    config: Name | None = None,
+    gpus: int = ONE_GPU,
+    gpus_per_node: int | None = None,
+    cpus_per_task: int = CPUS,
+    partition: str | None = None,
+    launcher: str | None = None,
+    port: int | None = None,
+    srun_args: Words = None,
+    other_args: Sequence[object] = (),
+    *,
+    yes: bool = False,
+    **options: Unpack[Options],
+) -> Result:
+    """Train `package` with `config`. The keywords are the options of `mimtrain train`."""
+    return _launch("train", locals())
+
+
+def test(
+    package: Name,
+    config: Name | None = None,
+    checkpoint: Name | None = None,
+    gpus: int = ONE_GPU,
+    gpus_per_node: int | None = None,
+    cpus_per_task: int = CPUS,
+    partition: str | None = None,
+    launcher: str | None = None,
+    port: int | None = None,
+    srun_args: Words = None,
+    other_args: Sequence[object] = (),
+    *,
+    yes: bool = False,
+    **options: Unpack[Options],
+) -> Result:
+    """Run the codebase's test script, by default on the latest checkpoint of this config's latest run."""
+    return _launch("test", locals())
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # or pytest collects it from any file that imports it
+
+
+def run(
+    package: Name,
+    tool: str,
+    other_args: Sequence[object] = (),
+    *,
+    gpus: int = ONE_GPU,
+    partition: str | None = None,
+    launcher: str | None = None,
+    yes: bool = False,
+    **options: Unpack[Options],
+) -> Result:
+    """Run one of the codebase's tools, such as `analysis_tools:analyze_logs`."""
+    return _launch("run", locals())
+
+
+def gridsearch(
+    package: Name,
+    config: Name | None = None,
+    gpus: int = ONE_GPU,
+    gpus_per_node: int | None = None,
+    cpus_per_task: int = CPUS,
+    partition: str | None = None,
+    launcher: str | None = None,
+    port: int | None = None,
+    srun_args: Words = None,
+    search_args: Words = None,
+    other_args: Sequence[object] = (),
+    *,
+    repeats: int | None = None,
+    work_dir: Name | None = None,
+    runs_per_gpu: int | None = None,
+    max_jobs: int | None = None,
+    metric: str | None = None,
+    yes: bool = False,
+    **options: Unpack[Options],
+) -> Result:
+    """Run a grid, repeats or both. The message holds the ranking."""
+    return _launch("gridsearch", locals())
+
+
+def resume(
+    run: str | None = None,
+    *,
+    gpus: int | None = None,
+    gpus_per_node: int | None = None,
+    cpus_per_task: int | None = None,
+    partition: str | None = None,
+    launcher: str | None = None,
+    port: int | None = None,
+    srun_args: Words = None,
+    work_dir: Name | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Continue a run, by default the latest, from its latest whole checkpoint."""
+    changes = _given(locals())
+    from .records.store import find_run
+    from .supervise import launch
+
+    return _result(lambda: launch.resume(find_run(Path.cwd(), run), check_options("resume", changes), ()))
+
+
+def install(package: str, *, yes: bool = False) -> Result:
+    """Install a codebase with what it needs to train."""
+
+    def action() -> Outcome:
+        dispatch.install(package, yes)
+        return Outcome(0, f"installed {package}")
+
+    return _result(action)

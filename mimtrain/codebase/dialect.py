@@ -1,0 +1,170 @@
+"""Dialects: how a codebase spells things, as TOML with no code. docs/own-codebase.md describes each key."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Iterable, Mapping, Sequence
+
+from ..errors import Refusal, did_you_mean
+from ..options import LAUNCHERS, OPTIONS
+from ..tomlfile import PROJECT_FILE, read_toml
+
+BUILT_IN = Path(__file__).parent.parent / "dialects"
+FORMAT = 1
+RANK_PLACEHOLDERS = ("rank", "local_rank", "world_size", "nodes", "device", "master_addr")
+PLACEHOLDERS = (*RANK_PLACEHOLDERS, "port", "run", "group", "stem", "package", "repeat")
+CHOICES = {
+    "overrides": ("flag", "repeated", "pairs", "assignments", "flags", "rewrite", "none"),
+    "ranks": ("launcher", "script"),
+    "default_launcher": LAUNCHERS,
+}
+# These take a flag, such as "--cfg" or "--config=", or one of the words here.
+SPELLINGS = {
+    "config": ("positional", "none"),
+    "checkpoint": ("positional", "none"),
+    "resume": ("auto", "none"),
+    **dict.fromkeys(("work_dir", "seed", "port", "local_rank", "overrides_flag"), ("none",)),
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """An empty value is one that nobody has stated."""
+
+    name: str = "inferred"
+    script: str = ""
+    module: str = ""
+    test_script: str = ""
+    config_dirs: Sequence[str] = ("configs", "config", "cfgs", "options")
+    config: str = ""
+    checkpoint: str = ""
+    overrides: str = ""
+    overrides_flag: str = ""
+    partial_configs: bool = False
+    work_dir: str = ""
+    work_dir_key: str = ""
+    default_work_dir: str = ""
+    shared_work_dir: bool = False
+    seed: str = ""
+    seed_key: str = ""
+    port: str = ""
+    port_key: str = ""
+    port_value: str = "{port}"
+    mpi_port_value: str = ""
+    resume: str = ""
+    resume_key: str = ""
+    local_rank: str = ""
+    repeat_args: Sequence[str] = ()
+    checkpoints: Sequence[str] = ("**/*.pth", "**/*.pt", "**/*.ckpt")
+    dead_end_checkpoints: Sequence[str] = ()
+    checkpoint_loader: str = ""
+    scalars: Sequence[str] = ("**/scalars.json", "**/*.jsonl", "**/metrics.csv")
+    metrics: Sequence[str] = ()
+    ranks: str = ""
+    default_launcher: str = ""
+    sets_cuda_devices: bool = True
+    console_ranks: Sequence[str] = ()
+    rank_args: Sequence[str] = ()
+    rank_folder: str = ""
+    rank_env: Mapping[str, str] = field(default_factory=dict)
+    mpi_env: Mapping[str, str] = field(default_factory=dict)
+    scheduler_requires: str = ""
+    scheduler_env: Mapping[str, str] = field(default_factory=dict)
+    scheduled_rank_env: Mapping[str, str] = field(default_factory=dict)
+    preload: Sequence[str] = ()
+    preload_late: Sequence[str] = ()
+    import_once: Sequence[str] = ()
+    recognise: Sequence[str] = ()
+    recognise_files: Sequence[str] = ()
+
+
+KEYS = {
+    **{entry.name: str(entry.type) for entry in fields(Dialect) if entry.name != "name"},
+    "extends": "str",
+    "format": "int",
+}
+EXAMPLES = {
+    "str": 'text, like "--flag"',
+    "bool": "true or false",
+    "int": "a number",
+    "Sequence[str]": 'a list of text, like ["a", "b"]',
+    "Mapping[str, str]": 'a table of text, like { NAME = "value" }',
+}
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
+
+
+def _check(path: Path, key: str, value: Any) -> None:
+    kind = KEYS[key]
+    texts = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+    actual = {list: "Sequence[str]", dict: "Mapping[str, str]"}.get(type(value), type(value).__name__)
+    if actual != kind or not all(isinstance(text, str) for text in texts):
+        raise Refusal(f"{path}: `{key}` has the wrong type.", f"Write it as {EXAMPLES[kind]}.")
+    allowed = CHOICES.get(key) or SPELLINGS.get(key)
+    if allowed and value not in allowed and not (key in SPELLINGS and re.fullmatch(r"-[\w.-]+=?", value)):
+        options = ", ".join(allowed) + (', or a flag such as "--name"' if key in SPELLINGS else "")
+        raise Refusal(
+            f"{path}: `{key}` cannot be {value!r}.", did_you_mean(value, allowed, f"It takes {options}.")
+        )
+    if key == "format" and value > FORMAT:
+        raise Refusal(
+            f"{path}: `format` is {value}, and this mimtrain reads up to {FORMAT}.", "Upgrade mimtrain."
+        )
+    for text in [value] if kind == "str" else texts:
+        for name in re.findall(r"\{(\w+)\}", "" if key == "recognise" else text):
+            if name not in PLACEHOLDERS:
+                hint = did_you_mean(name, PLACEHOLDERS, f"Known: {', '.join(PLACEHOLDERS)}.")
+                raise Refusal(f"{path}: `{key}` has an unknown placeholder {{{name}}}.", hint)
+        if key.endswith(("checkpoints", "scalars")) and (not text or Path(text).is_absolute()):
+            raise Refusal(f"{path}: `{key}` has the pattern {text!r}.", "Write patterns from the work dir.")
+
+
+def _stated(path: Path) -> dict[str, Any]:
+    """The file's dialect keys, after those of the dialect that it extends."""
+    stated = {}
+    settings = [name for name, option in OPTIONS.items() if option.setting and path.name == PROJECT_FILE]
+    for written, value in read_toml(path).items():
+        key = written.replace("-", "_")
+        if key in KEYS:
+            _check(path, key, value)
+            stated[key] = value
+        elif key not in settings:
+            hint = did_you_mean(key, [*KEYS, *settings], "docs/own-codebase.md lists the keys.")
+            raise Refusal(f"{path}: unknown key `{written}`.", hint)
+    stated.pop("format", None)
+    if "extends" in stated:
+        return {**_named(stated.pop("extends"), f"{path}: `extends` names"), **stated}
+    return stated
+
+
+def _named(name: str, subject: str) -> dict[str, Any]:
+    names = built_in_names()
+    if name.lower() not in names:
+        hint = did_you_mean(name, names, f"Built in: {', '.join(names)}. --dialect also takes a TOML file.")
+        raise Refusal(f"{subject} an unknown dialect, {name!r}.", hint)
+    return {"name": name.lower(), **_stated(BUILT_IN / f"{name.lower()}.toml")}
+
+
+def stated_keys(choice: str | None, cwd: Path, folders: Iterable[Path]) -> dict[str, Any]:
+    """From --dialect, else from the first mimtrain.toml in `folders`."""
+    if choice:
+        if (cwd / choice).is_file():
+            return {"name": choice, **_stated(cwd / choice)}
+        return _named(choice, "--dialect names")
+    files = [folder / PROJECT_FILE for folder in folders if (folder / PROJECT_FILE).is_file()]
+    return _stated(files[0]) if files else {}
+
+
+def recognised_keys(source: str, folders: Sequence[Path]) -> dict[str, Any]:
+    for name in built_in_names():
+        keys = _named(name, "")
+        by_file = any(
+            (folder / file).exists() for file in keys.get("recognise_files", ()) for folder in folders
+        )
+        if by_file or all(re.search(pattern, source) for pattern in keys["recognise"]):
+            return keys
+    return {}

@@ -1,0 +1,1 @@
+"""One thin file for each verb: parse, call the library, print."""

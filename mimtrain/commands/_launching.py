@@ -1,0 +1,106 @@
+"""Commands that take our options and leave every other word to a script."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Callable, Sequence
+
+import click
+
+from ..errors import Refusal
+from ..options import LAUNCHERS, OPTIONS
+from ..ui import messages
+from ._shared import complete_package, completer, config_names, finish, program_of
+
+
+def split_words(words: Sequence[str], takes_value: dict[str, bool], most_names: int) -> tuple[list[str], ...]:
+    """Our options, the leading names such as PACKAGE and CONFIG, and the script's words.
+
+    Ours are matched as whole words: click would read `-lr` as `-l r`.
+    """
+    ours: list[str] = []
+    names: list[str] = []
+    rest: list[str] = []
+    remaining = iter(words)
+    for word in remaining:
+        flag, joined, value = word.partition("=")
+        if re.fullmatch(r"-G\d+", word):
+            flag, joined, value = "-G", "=", word[2:]
+        if word == "--":
+            rest += remaining
+        elif takes_value.get(flag):
+            given = value if joined else next(remaining, None)
+            ours += [flag] if given is None else [flag, given]
+        elif word in takes_value:
+            ours.append(word)
+        elif len(names) < most_names and not rest and not word.startswith("-"):
+            names.append(word)
+        else:
+            rest.append(word)
+    return ours, names, rest
+
+
+class LaunchCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
+        takes_value = {flag: not option.is_flag for option in options for flag in option.opts}
+        ours, names, rest = split_words(args, takes_value, len(self.params) - len(options) + 1)
+        if {"-h", "--help"} & set(ours) and not ctx.resilient_parsing:
+            messages.output(ctx.get_help() + _script_help(str(self.name), names))
+            ctx.exit()
+        ctx.meta.update(script_args=rest, taken=tuple(word for word in ours if word in takes_value))
+        return super().parse_args(ctx, [*names, *ours])
+
+
+def _script_help(verb: str, names: Sequence[str]) -> str:
+    if not names or verb == "resume" or (verb == "run" and len(names) < 2):
+        return ""
+    try:
+        script = program_of(names[0], verb, tool=names[-1]).script
+    except Refusal as refusal:
+        return f"\n\n{refusal}"
+    rows = []
+    for flag in script.flags:
+        text, default = flag.keywords.get("help"), flag.keywords.get("default")
+        shown = f" [default: {default}]" if default not in (None, ..., False, "") else ""
+        rows.append((", ".join(flag.names), (text if isinstance(text, str) else "") + shown))
+    formatter = click.HelpFormatter()
+    with formatter.section(f"Arguments of {script.path}"):
+        formatter.write_dl(rows or [("(none in its source)", "Put -h after `--` to ask the script itself.")])
+    return "\n\n" + formatter.getvalue().rstrip()
+
+
+def launch_options(verb: str) -> Callable[[Any], Any]:
+    def decorate(function: Any) -> Any:
+        for name, option in reversed(OPTIONS.items()):
+            if verb in option.verbs:
+                default = f" Default: {option.default}." if option.default else ""
+                kind: dict[str, Any] = {"metavar": option.metavar} if option.metavar else {"is_flag": True}
+                if name == "launcher":
+                    kind["shell_complete"] = completer(lambda _: list(LAUNCHERS))
+                function = click.option(
+                    *option.flags, name, default=None, help=option.help + default, **kind
+                )(function)
+        return click.command(cls=LaunchCommand, options_metavar="[OPTIONS] [SCRIPT ARGS]")(function)
+
+    return decorate
+
+
+def package_and_config(function: Any) -> Any:
+    function = click.argument("config", required=False, shell_complete=completer(config_names, files=True))(
+        function
+    )
+    return click.argument("package", shell_complete=complete_package)(function)
+
+
+def perform(
+    verb: str, package: str, config: str | None, options: dict[str, Any], as_json: bool = False
+) -> None:
+    from .. import dispatch
+    from ..settings import make_request
+
+    meta = click.get_current_context().meta
+    finish(
+        dispatch.perform(make_request(verb, package, config, meta["script_args"], options), meta["taken"]),
+        as_json,
+    )

@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+import click
+
+from ..ui import messages
+from ._shared import find, json_option, run_argument
+
+
+@click.command()
+@run_argument
+@json_option
+def command(run: str | None, as_json: bool) -> None:
+    """Show RUN, an id or the start of one, by default the latest. A sweep opens into its trials."""
+    from ..ui import report
+
+    found = report.details(find(run))
+    if as_json:
+        messages.output_json(found)
+    else:
+        messages.output(report.details_text(found))

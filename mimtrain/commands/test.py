@@ -1,0 +1,12 @@
+from __future__ import annotations
+
+from typing import Any
+
+from ._launching import launch_options, package_and_config, perform
+
+
+@launch_options("test")
+@package_and_config
+def command(package: str, config: str | None, **options: Any) -> None:
+    """Run PACKAGE's test script with CONFIG and a checkpoint."""
+    perform("test", package, config, options)

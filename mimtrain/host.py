@@ -1,0 +1,105 @@
+"""Facts about this machine, found without importing torch."""
+
+from __future__ import annotations
+
+import glob
+import os
+import random
+import re
+import shutil
+import socket
+import subprocess
+from collections import deque
+from typing import Mapping, Sequence
+
+from .errors import Refusal
+
+PORTS = range(20000, 30001)
+# What an outer launcher leaves behind, and a script or torchrun would take for its own.
+RANK_VARIABLE = re.compile(
+    r"(LOCAL_|GROUP_|NODE_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|RANK_(ID|SIZE)|MPI_LOCAL\w+|MS_ROLE"
+    r"|(PET|TORCHELASTIC|OMPI_COMM_WORLD|PMI|SLURM_CPU_BIND)(_\w+)?|SLURM_(PROCID|LOCALID)|MIMTRAIN_KEEPER"
+)
+
+_random = random.Random()  # not the global one, which the API's caller may have seeded
+_recent_ports: deque[int] = deque(maxlen=2000)
+
+
+def ask(argv: Sequence[str], timeout: float = 30, **more: object) -> subprocess.CompletedProcess[str]:
+    """Run a short command. One that is missing or hangs is one that failed."""
+    options: dict = {"input": "", **more}  # type: ignore[type-arg]
+    try:
+        return subprocess.run(
+            argv, capture_output=True, encoding="utf-8", errors="surrogateescape", timeout=timeout, **options
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return subprocess.CompletedProcess(argv, 127, "", str(error))
+
+
+def listed_devices(env: Mapping[str, str]) -> list[str] | None:
+    """CUDA_VISIBLE_DEVICES as CUDA reads it: indices or UUIDs, up to the first that is neither."""
+    if "CUDA_VISIBLE_DEVICES" not in env:
+        return None
+    devices = []
+    for entry in map(str.strip, env["CUDA_VISIBLE_DEVICES"].split(",")):
+        if not re.fullmatch(r"\d+|(GPU|MIG)-\S+", entry):
+            break
+        devices.append(entry)
+    return devices if len(set(devices)) == len(devices) else []
+
+
+def visible_devices() -> list[str]:
+    devices = listed_devices(os.environ)
+    if devices is not None:
+        return devices
+    # nvidia-smi takes up to seconds. The device files cannot tell which GPUs a Slurm job may use.
+    count = 0 if "SLURM_JOB_ID" in os.environ else len(glob.glob("/dev/nvidia[0-9]*"))
+    if not count and shutil.which("nvidia-smi"):
+        count = len(re.findall(r"^GPU \d+", ask(["nvidia-smi", "-L"]).stdout, re.MULTILINE))
+    return [str(index) for index in range(count)]
+
+
+def port_is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        if os.name == "posix":
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("", port))
+        except OSError:
+            return False
+    return True
+
+
+def free_port() -> int:
+    for port in _random.sample(PORTS, 100):
+        if port not in _recent_ports and port_is_free(port):
+            _recent_ports.append(port)
+            return port
+    raise Refusal("No port from 20000 to 30000 is free.", "Choose one with --port.")
+
+
+def outer_launcher(env: Mapping[str, str]) -> str | None:
+    """`mpi` or `slurm`, if this process is one of several tasks that the user's own launcher started."""
+    if int(env.get("OMPI_COMM_WORLD_SIZE", 1)) > 1 and "OMPI_COMM_WORLD_LOCAL_SIZE" in env:
+        return "mpi"
+    if int(env.get("PMI_SIZE", 1)) > 1 and "MPI_LOCALRANKID" in env:
+        return "mpi"
+    # In an `srun --pty` shell the other tasks are idle.
+    if int(env.get("SLURM_STEP_NUM_TASKS", 1)) > 1 and "SLURM_PROCID" in env and "SLURM_PTY_PORT" not in env:
+        return "slurm"
+    return None
+
+
+def identify_process(pid: int) -> dict[str, object] | None:
+    """What tells a live process from a later owner of its pid."""
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        # Since boot: the wall clock can be set while we run.
+        born = round(process.create_time() - psutil.boot_time(), 2)
+    except psutil.Error:
+        return None
+    return {"host": socket.gethostname(), "pid": pid, "born": born}

@@ -1,0 +1,1 @@
+"""Run folders, and what runs leave in their work dirs. docs/records.md has the format."""

@@ -1,0 +1,95 @@
+"""Options typed once: a MIMTRAIN_* variable, then the project's mimtrain.toml, then the user's file."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, Iterator, Mapping, NamedTuple, Sequence
+
+import platformdirs
+
+from .codebase.dialect import KEYS as DIALECT_KEYS
+from .errors import Refusal, did_you_mean
+from .notes import note
+from .options import OPTIONS, Request, check_options
+from .tomlfile import PROJECT_FILE, read_toml
+
+SETTINGS = {name: option for name, option in OPTIONS.items() if option.setting}
+
+
+class Setting(NamedTuple):
+    value: Any
+    source: str
+
+
+def user_file() -> Path:
+    return Path(platformdirs.user_config_dir("mimtrain"), PROJECT_FILE)
+
+
+def project_file(folder: Path) -> Path | None:
+    for parent in [folder, *folder.parents]:
+        if os.path.isfile(parent / PROJECT_FILE):
+            return parent / PROJECT_FILE
+        if os.path.exists(parent / ".git") or parent == Path.home():
+            break
+    return None
+
+
+def _from_file(path: Path, is_project: bool) -> Iterator[tuple[str, Setting]]:
+    allowed = [*SETTINGS, *DIALECT_KEYS] if is_project else list(SETTINGS)
+    for key, value in read_toml(path).items():
+        name = key.replace("-", "_")
+        if name not in allowed:
+            raise Refusal(
+                f"{path}: unknown key `{key}`.", did_you_mean(name, allowed, "See docs/settings.md.")
+            )
+        if name == "yes" and is_project:
+            raise Refusal(
+                f"{path}: `yes` cannot be set in a project, since it installs packages.",
+                "Remove the line, and pass --yes when you mean it.",
+            )
+        if name in SETTINGS:
+            yield (
+                name,
+                Setting(SETTINGS[name].checked(value, f"{path}: `{key}`", "Correct that line."), str(path)),
+            )
+
+
+def load_settings(folder: Path) -> dict[str, Setting]:
+    found: dict[str, Setting] = {}
+    user, project = user_file(), project_file(folder)
+    if os.path.isfile(user):
+        found.update(_from_file(user, is_project=False))
+    if project and project != user:
+        found.update(_from_file(project, is_project=True))
+    for name, option in SETTINGS.items():
+        variable = f"MIMTRAIN_{name.upper()}"
+        if os.environ.get(variable):
+            found[name] = Setting(
+                option.checked(os.environ[variable], variable, "Correct or unset it."), variable
+            )
+    return found
+
+
+def make_request(
+    verb: str, package: object, config: object, args: Sequence[object], options: Mapping[str, Any]
+) -> Request:
+    typed = check_options(verb, options)
+    settings = {
+        name: found for name, found in load_settings(Path.cwd()).items() if verb in OPTIONS[name].verbs
+    }
+    if "devices" in typed:
+        settings.pop("gpus", None)
+    if "partition" in settings and not {"partition", "launcher"} & {*typed} and "launcher" not in settings:
+        note(
+            f"partition {settings['partition'].value} (from {settings['partition'].source}); `-l none` runs here"
+        )
+    if not isinstance(args, (list, tuple)):
+        raise Refusal(f"other_args must be a list, not {args!r}.", "Write it like ['--seed', '1'].")
+    words = [str(word) for word in args]
+    if any("\0" in word for word in [*words, str(package), str(config)]):
+        raise Refusal("An argument holds a NUL character, which no command can take.", "Remove it.")
+    values = {**{name: setting.value for name, setting in settings.items()}, **typed}
+    return Request(
+        verb, str(package), str(config) if config else None, words, os.getcwd(), list(typed), **values
+    )

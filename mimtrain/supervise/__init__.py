@@ -1,0 +1,1 @@
+"""Carrying out a job: attempts, signals, restarts, batch jobs and the verdict."""

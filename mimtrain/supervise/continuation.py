@@ -1,0 +1,96 @@
+"""How a further attempt goes on from what the run has saved, without ever overwriting it."""
+
+from __future__ import annotations
+
+import ast
+import os
+from pathlib import Path
+from typing import Any, Iterator
+
+from ..codebase.arguments import unknown_spelling
+from ..codebase.requirements import module_folder
+from ..errors import Refusal
+from ..notes import note
+from ..plan.command import resumes_by_name, resumes_by_switch
+from ..plan.job import Job
+from ..records import outputs
+from ..records.store import Run
+
+
+def can_resume(job: Job) -> bool:
+    dialect = job.program.dialect
+    if dialect.resume == "auto" or resumes_by_switch(job):
+        return True
+    # Without its flag, a key such as `load_from` would load the weights and count from zero.
+    by_key = dialect.overrides == "rewrite" and job.contents.get(dialect.resume_key) is not None
+    return job.arguments().can_set("resume") and (
+        dialect.resume.startswith("-") or by_key or "resume" in dialect.resume_key
+    )
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, (dict, list)):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _texts(inner)
+
+
+def _stray_checkpoint(job: Job, run: Run) -> Path | None:
+    """One that the dialect does not describe, anywhere that the script is known to look."""
+    folders = [run.work_dir] if run.work_dir else [job.cwd]
+    if not run.work_dir:
+        constants = [node.value for node in job.program.script.nodes if isinstance(node, ast.Constant)]
+        for text in _texts([[arg.rpartition("=")[2] for arg in job.args], job.contents.values, constants]):
+            if text.startswith(("/", "../", "~/")) and "\0" not in text and text.count("/") > 1:
+                path = job.cwd / os.path.expanduser(text)
+                folders.append(path.parent if os.path.isfile(path) else path)
+    return outputs.saved_since(run.attempts[0]["started"], folders)
+
+
+def checkpoint_to_resume(job: Job, run: Run) -> Path | None:
+    """None to start as the first attempt did."""
+    if outputs.has_lost_files(run):
+        raise Refusal(
+            f"The work dir {run.work_dir} is gone.",
+            f"If it moved: mimtrain resume {run.id} --work-dir FOLDER",
+        )
+    own = outputs.own_files(run, "checkpoints") if can_resume(job) else []
+    if own:
+        whole = next(outputs.whole_checkpoints(own), None)
+        if whole != own[-1]:
+            if not resumes_by_name(job):
+                raise Refusal(
+                    f"{own[-1]} is cut off, and the script would load it.", "Put a whole one in its place."
+                )
+            note(f"{own[-1]} is cut off, and is passed over")
+        if whole:
+            note(f"resuming from {whole}")
+            return whole
+    else:
+        saved = next(iter(outputs.own_files(run, "dead_ends")), None) or _stray_checkpoint(job, run)
+        if saved and can_resume(job) and not resumes_by_name(job) and not run.work_dir:
+            note(f"resuming: the script finds its own checkpoint ({saved})")
+            return saved
+        if saved and not _is_another_runs(saved, run):
+            how = unknown_spelling(job.program, "resume").next_step
+            if can_resume(job):
+                how = "State `work_dir` and `checkpoints` in a dialect, or give the file to the script yourself."
+            raise Refusal(
+                f"Starting again could overwrite {saved}, and this dialect cannot resume from it.", how
+            )
+    note("this run has no whole checkpoint of its own: starting as the first attempt did")
+    return None
+
+
+def _is_another_runs(path: Path, run: Run) -> bool:
+    return path.stat().st_mtime > outputs.last_sign_of_life(run, len(run.attempts))
+
+
+def trust_variables(job: Job) -> dict[str, str]:
+    """For a checkpoint that this run wrote, where the engine predates torch's weights-only check."""
+    module, _, file = job.program.dialect.checkpoint_loader.partition("/")
+    folder = module_folder(module) if module and job.program.script.imports(module) else None
+    if folder and (folder / file).is_file() and b"weights_only" not in (folder / file).read_bytes():
+        return {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
+    return {}

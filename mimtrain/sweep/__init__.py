@@ -1,0 +1,1 @@
+"""Repeats and grids: each trial is one more job through the same path."""

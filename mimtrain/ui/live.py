@@ -1,0 +1,50 @@
+"""A running sweep: a live table on a terminal, and otherwise only its line for each event."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import contextmanager
+from typing import Iterator
+
+from ..notes import listening
+from ..records.metrics import run_metrics
+from ..sweep.progress import Progress, trial_name
+from .tables import printable
+
+MOST_ROWS = 16
+
+
+@contextmanager
+def sweep_display(progress: Progress) -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console, Group
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    def render() -> Group:
+        table = Table("trial", "device", "state", "step", "metric", box=None, pad_edge=False)
+        for run, devices in list(progress.active.values())[:MOST_ROWS]:
+            metrics = run_metrics(run, last_bytes=1 << 15)
+            name = metrics.main()
+            score = f"{name} {printable(metrics.last(name))}" if name else ""
+            cells = [trial_name(run), ",".join(devices) or "-", run.data["state"], metrics.step, score]
+            table.add_row(*(Text(printable(cell)) for cell in cells))
+        counts = ", ".join(f"{count} {state}" for state, count in list(progress.counts.items()) if count)
+        bar = Table.grid(padding=(0, 1))
+        bar.add_row(
+            ProgressBar(progress.total, progress.done, 30), f"{progress.done}/{progress.total} {counts}"
+        )
+        return Group(table, bar)
+
+    console = Console(stderr=True)
+
+    def show(text: str) -> None:
+        if not text.startswith("started"):
+            console.print(Text(printable(text)), soft_wrap=True)
+
+    with Live(console=console, get_renderable=render, refresh_per_second=2, transient=True), listening(show):
+        yield

@@ -1,0 +1,9 @@
+"""What runs beside the script. Standard library only, and quick to import."""
+
+import os
+import sys
+
+FOLDER = os.path.dirname(os.path.abspath(__file__))
+ENTRY = os.path.join(FOLDER, "__main__.py")
+# Without site or the user's variables: nothing in a launch folder can break these processes.
+ISOLATED = [sys.executable, "-I", "-S", ENTRY]

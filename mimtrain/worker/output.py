@@ -1,0 +1,125 @@
+"""Copies a process's output to its log and to the console."""
+
+from __future__ import annotations
+
+import os
+import stat
+import threading
+import time
+from contextlib import suppress
+
+from . import system
+
+if system.POSIX:
+    import fcntl
+    import termios
+
+CHUNK = 1 << 20
+TAIL = 16 * 1024
+
+
+def open_stream(console: int, as_terminal: bool) -> tuple[int, int]:
+    """The reading and writing ends for a script's stdout or stderr."""
+    if as_terminal and system.POSIX and os.isatty(console):
+        reader, writer = os.openpty()
+        modes = termios.tcgetattr(writer)
+        modes[1] &= ~termios.OPOST  # the real terminal adds the carriage returns; the log gets none
+        termios.tcsetattr(writer, termios.TCSANOW, modes)
+        copy_size(console, reader)
+        return reader, writer
+    return os.pipe()
+
+
+def copy_size(console: int, reader: int) -> None:
+    with suppress(OSError):
+        fcntl.ioctl(reader, termios.TIOCSWINSZ, fcntl.ioctl(console, termios.TIOCGWINSZ, bytes(8)))
+
+
+def write_all(descriptor: int, data: bytes) -> bool:
+    """False if the file is full or closed, which must never end training."""
+    left = memoryview(data)
+    while left:
+        try:
+            left = left[os.write(descriptor, left) :]
+        except BlockingIOError:
+            time.sleep(0.005)
+        except OSError:
+            return False
+    return True
+
+
+class Console:
+    """One of the console's streams. When it is shared, only whole lines and progress bars are written."""
+
+    turn = threading.Lock()
+
+    def __init__(self, descriptor: int, shared: bool) -> None:
+        self.descriptor = descriptor
+        self.shared = shared
+        self.partial = b""
+        # A long write to a pipe or terminal can be interleaved with another process's.
+        self.locks = system.POSIX and not stat.S_ISREG(os.fstat(descriptor).st_mode)
+
+    def write(self, data: bytes) -> None:
+        if not self.shared:
+            write_all(self.descriptor, data)
+            return
+        data = self.partial + data
+        cut = data.rfind(b"\n") + 1
+        if data.find(b"\r", cut) >= 0 or len(data) - cut > CHUNK:
+            cut = len(data)
+        self.partial = data[cut:]
+        if cut:
+            with self.turn:
+                self._lock(True)
+                write_all(self.descriptor, data[:cut])
+                self._lock(False)
+
+    def finish(self) -> None:
+        if self.partial:
+            self.write(b"\n")
+
+    def _lock(self, taken: bool) -> None:
+        if self.locks:
+            with suppress(OSError):
+                fcntl.lockf(self.descriptor, fcntl.LOCK_EX if taken else fcntl.LOCK_UN)
+
+
+class Pump(threading.Thread):
+    """A thread, so that a slow console never delays a signal."""
+
+    def __init__(self, reader: int, console: Console | None, log: int | None = None) -> None:
+        super().__init__(daemon=True)
+        self.reader = reader
+        self.console = console
+        self.log = log
+        self.tail = b""
+        self.chunks = 0
+        self.writing = False
+        self.traceback_at = 0.0
+
+    def run(self) -> None:
+        with suppress(OSError):  # a terminal's end of file
+            for data in iter(lambda: os.read(self.reader, CHUNK), b""):
+                self.writing = True
+                self.chunks += 1
+                self.tail = (self.tail + data[-TAIL:])[-TAIL:]
+                if b"Traceback (most" in self.tail[-len(data) - 16 :]:
+                    self.traceback_at = time.time()
+                if self.log is not None:
+                    write_all(self.log, data)
+                if self.console:
+                    self.console.write(data)
+                self.writing = False
+        if self.console:
+            self.console.finish()
+
+    def finish(self) -> None:
+        """Wait for what is left, but not for a process outside the run that was handed the pipe."""
+        seen = -1
+        while self.is_alive() and (self.writing or seen != self.chunks):
+            seen = self.chunks
+            self.join(0.5)
+
+    def text(self) -> str:
+        return self.tail.decode(errors="replace")

@@ -1,0 +1,200 @@
+"""Imports libraries in the fork server, and watches for anything that a fork would not reproduce."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.util
+import os
+import random
+import signal
+import sys
+import tempfile
+from contextlib import contextmanager, suppress
+
+from .foresee import READ_AT_LOAD, Foresight, is_installed, is_standard
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any, Callable, Iterator
+
+NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
+RANDOM_STATES: dict[str, Callable[[Any], object]] = {
+    "random": lambda module: module.getstate(),
+    "numpy.random": lambda module: (module.get_state()[1].tobytes(), module.get_state()[2:]),
+    "torch": lambda module: module.get_rng_state().tolist(),
+}
+
+
+class Unsafe(BaseException):
+    """The reason to start cold. Not an Exception, so that no library's `except` swallows it."""
+
+
+class Preload:
+    def __init__(self, foresight: Foresight) -> None:
+        self.foresight = foresight
+        self.original_env = dict(os.environ)
+        self.variables_read: set[str] = set()
+        self.random_states = {"random": RANDOM_STATES["random"](random)}
+        self.output = [tempfile.TemporaryFile() for _ in range(2)]  # noqa: SIM115
+        self.loaded: list[str] = []
+
+    def run(self, between_imports: Callable[[], None]) -> None:
+        if not self.foresight.early:
+            raise Unsafe(self.foresight.barrier)
+        _check_nothing_is_shadowed()
+        for target, file in enumerate(self.output, 1):
+            os.dup2(file.fileno(), target)
+        descriptors, handlers = _open_files(), _handlers()
+        for module, names, guarded in self.foresight.early:
+            self.load(module, names, guarded)
+            between_imports()
+        early_modules, early_reads = set(sys.modules), self.variables_read
+        self.variables_read = set()
+        for module in self.foresight.late:
+            self.load(module, [], guarded=True)
+            between_imports()
+        for name in self.variables_read & self.foresight.variables_set:
+            raise Unsafe(f"the script sets {name}, which a library reads when it is imported")
+        self.variables_read |= early_reads
+        self.check_patches(set(sys.modules) - early_modules)
+        for name, state in self.random_states.items():
+            if RANDOM_STATES[name](sys.modules[name]) != state:
+                raise Unsafe(f"an import seeds or draws from {name}")
+        for path in _open_files() - descriptors:
+            raise Unsafe(f"an import leaves {path} open")
+        if _handlers() != handlers:
+            raise Unsafe("an import sets a signal handler or changes the folder")
+        if _cuda_driver_started():
+            raise Unsafe("an import starts the CUDA driver")
+        if _threads_across_fork() > 1:
+            raise Unsafe("an import starts a thread")
+
+    def load(self, module: str, names: list[str], guarded: bool) -> None:
+        with self.watching():
+            try:
+                __import__(module, fromlist=names)
+            except (Exception, SystemExit) as error:
+                absent = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")
+                if not (guarded and absent):
+                    raise Unsafe(f"importing {module} fails") from None
+            else:
+                self.loaded.append(module.partition(".")[0])
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        environ: Any = type(os.environ)
+        read = environ.__getitem__
+
+        def traced(mapping: object, name: str) -> object:
+            self.variables_read.add(os.fsdecode(name))
+            return read(mapping, name)
+
+        # With this, torch.cuda.is_available() does not start the driver.
+        borrowed = NVML_CHECK not in os.environ
+        os.environ.setdefault(NVML_CHECK, "1")
+        environ.__getitem__ = traced
+        sys.meta_path.insert(0, self)
+        try:
+            yield
+        finally:
+            sys.meta_path.remove(self)
+            environ.__getitem__ = read
+            if borrowed:
+                os.environ.pop(NVML_CHECK, None)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        """As an import hook: keep the user's own code out, and note each generator's first state."""
+        if "." in name and name not in RANDOM_STATES:
+            return None
+        position = sys.meta_path.index(self)
+        del sys.meta_path[position]
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            sys.meta_path.insert(position, self)
+        if spec and spec.origin and not (is_installed(spec.origin) or is_standard(spec.origin)):
+            raise Unsafe(f"a library imports {spec.origin}, which is not an installed library")
+        if spec and spec.loader and name in RANDOM_STATES:
+            loader: Any = spec.loader
+
+            def execute(module: ModuleType) -> None:
+                del loader.exec_module
+                loader.exec_module(module)
+                self.random_states[name] = RANDOM_STATES[name](module)
+
+            loader.exec_module = execute
+        return spec
+
+    def check_patches(self, late_modules: set[str]) -> None:
+        """A module imported after `lib.f = mine` would have bound the user's function."""
+        originals = {}
+        for dotted in self.foresight.patched:
+            top, *parts = dotted.split(".")
+            with suppress(KeyError, TypeError):
+                found = functools.reduce(lambda owner, part: vars(owner)[part], parts, sys.modules[top])
+                if callable(found):
+                    originals[id(found)] = dotted
+        for name in late_modules if originals else ():
+            for value in list(getattr(sys.modules.get(name), "__dict__", {}).values()):
+                if id(value) in originals and not originals[id(value)].startswith(f"{name}."):
+                    raise Unsafe(f"the script replaces {originals[id(value)]} before {name} is imported")
+
+    def check_environment(self, env: dict[str, str]) -> None:
+        for name, _ in env.items() ^ self.original_env.items():
+            if name in self.variables_read or READ_AT_LOAD.match(name):
+                raise Unsafe(f"a library reads {name} when it is imported")
+
+    def environment_for(self, env: dict[str, str]) -> dict[str, str]:
+        """The rank's variables, with the changes that the imports made."""
+        kept = {
+            name: value for name, value in env.items() if name in os.environ or name not in self.original_env
+        }
+        return {**kept, **dict(os.environ.items() - self.original_env.items())}
+
+    def printed(self) -> list[bytes]:
+        ctypes.CDLL(None).fflush(None)
+        return [os.pread(file.fileno(), 1 << 24, 0) for file in self.output]
+
+
+def _check_nothing_is_shadowed() -> None:
+    for folder in sys.path:
+        if os.path.isdir(folder) and not (is_installed(folder) or is_standard(folder)):
+            for name in {name.partition(".")[0] for name in sys.modules} - {"mimtrain", "__main__"}:
+                for file in (f"{name}.py", f"{name}/__init__.py"):
+                    path = os.path.join(folder, file)
+                    if os.path.isfile(path) and path != getattr(sys.modules.get(name), "__file__", None):
+                        raise Unsafe(f"{path} has the name of a standard module")
+
+
+def _open_files() -> set[str]:
+    found = set()
+    for descriptor in os.listdir("/proc/self/fd"):
+        with suppress(OSError):
+            found.add(os.readlink(f"/proc/self/fd/{descriptor}"))
+    return {path for path in found if not path.startswith(("/dev/nvidia", "/dev/null", "/dev/urandom"))}
+
+
+def _handlers() -> list[object]:
+    return [os.getcwd(), *map(signal.getsignal, signal.valid_signals())]
+
+
+def _cuda_driver_started() -> bool:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    not_initialized = 3
+    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) != not_initialized)
+
+
+def _threads_across_fork() -> int:
+    """OpenBLAS stops its pool for a fork and restarts it on use, so count after one."""
+    if len(os.listdir("/proc/self/task")) > 1:
+        pid = ctypes.PyDLL(None).fork()  # os.fork() would warn about the threads
+        if not pid:
+            os._exit(0)
+        os.waitpid(pid, 0)
+    return len(os.listdir("/proc/self/task"))

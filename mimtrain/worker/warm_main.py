@@ -1,0 +1,94 @@
+"""Makes a process forked from the server into what `python -u script ...` would have been."""
+
+from __future__ import annotations
+
+import builtins
+import faulthandler
+import gc
+import os
+import runpy
+import signal
+import sys
+from importlib.machinery import SourceFileLoader
+
+from . import FOLDER
+from .output import write_all
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import TracebackType
+    from typing import Any
+
+
+def run_as_main(
+    request: dict[str, Any], stacks: int | None, env: dict[str, str], printed: list[bytes]
+) -> None:
+    for name in set(os.environ) - set(env):
+        del os.environ[name]
+    os.environ.update(env)
+    _reopen_streams()
+    for descriptor, text in enumerate(printed, 1):
+        write_all(descriptor, text)
+    if stacks is not None:
+        faulthandler.enable()
+        faulthandler.register(signal.SIGURG, stacks)
+    _reseed()
+    for name in [name for name in sys.modules if name.partition(".")[0] == "mimtrain"]:
+        del sys.modules[name]
+    gc.enable()
+
+    words = request["argv"][1:]
+    if hasattr(sys, "orig_argv"):
+        sys.orig_argv = request["argv"]
+    if words[0] == "-u":
+        words = words[1:]
+    # The same module object: multiprocessing already knows it as __mp_main__.
+    main = vars(sys.modules["__main__"])
+    main.clear()
+    main.update(__name__="__main__", __doc__=None, __package__=None, __spec__=None, __builtins__=builtins)
+    main["__annotations__"] = {}
+    try:
+        if words[0] == "-m":
+            sys.argv[:] = ["-m", *words[2:]]
+            sys.path[0] = os.getcwd()
+            runpy._run_module_as_main(words[1])  # type: ignore[attr-defined]  # what `python -m` calls
+        else:
+            sys.argv[:] = words
+            loader = SourceFileLoader("__main__", words[0])
+            main.update(__file__=words[0], __cached__=None, __loader__=loader)
+            exec(loader.source_to_code(loader.get_data(words[0]), words[0]), main)
+    except SystemExit:
+        raise
+    except BaseException:
+        _hide_own_frames()
+        raise
+
+
+def _reopen_streams() -> None:
+    """The stream objects stay, since libraries hold them; what they cached about their files must go."""
+    for descriptor, stream in enumerate([sys.stdin, sys.stdout, sys.stderr]):
+        raw: Any = getattr(stream.buffer, "raw", stream.buffer)
+        name = raw.name
+        raw.__init__(descriptor, raw.mode, closefd=False)
+        raw.name = name
+
+
+def _reseed() -> None:
+    """`random` reseeds itself after a fork; these do not."""
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    if "torch" in sys.modules:
+        sys.modules["torch"].default_generator.seed()
+    if "multiprocessing" in sys.modules:
+        sys.modules["multiprocessing"].current_process().authkey = os.urandom(32)
+
+
+def _hide_own_frames() -> None:
+    report = sys.excepthook
+
+    def without_ours(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
+        while frames and frames.tb_frame.f_code.co_filename.startswith(FOLDER):
+            frames = frames.tb_next
+        report(kind, error.with_traceback(frames), frames)
+
+    sys.excepthook = without_ours
