@@ -22,7 +22,8 @@ from .supervise.blame import last_traceback, plain_lines
 
 TORCH = """
 import json, torch
-print(json.dumps([torch.__version__, torch.version.cuda, torch.cuda.is_available() and torch.cuda.device_count()]))
+usable = torch.cuda.is_available() and torch.cuda.device_count()
+print(json.dumps([torch.__version__, torch.version.cuda, usable]))
 """
 # What training will import later, and the way that mmengine finds `package::` base configs.
 CODEBASE = """

@@ -15,6 +15,7 @@ LAUNCHERS = ("none", "pytorch", "slurm", "mpi", "spawn")
 LAUNCHING = ("train", "test", "run", "resume", "gridsearch")
 TRAINING = ("train", "resume", "gridsearch")
 SWEEP = ("gridsearch",)
+SWITCH_WORDS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
 def _whole(least: int, most: int = 100_000) -> Callable[[Any], int]:
@@ -36,10 +37,9 @@ def _seconds(value: Any) -> float:
 
 
 def _switch(value: Any) -> bool:
-    word = str(value).lower()
-    if word not in ("true", "false", "1", "0", "yes", "no"):
+    if str(value).lower() not in SWITCH_WORDS:
         raise ValueError("true or false")
-    return word in ("true", "1", "yes")
+    return SWITCH_WORDS[str(value).lower()]
 
 
 def _text(value: Any) -> str:
@@ -235,7 +235,8 @@ class Request:
         for name, value in self.stored().items():
             option = OPTIONS.get(name)
             if option and self.verb in option.verbs:
-                join = {_words: shlex.join, _names: ",".join}.get(option.convert, str)
+                joiners: dict[object, Callable[[Any], str]] = {_words: shlex.join, _names: ",".join}
+                join = joiners.get(option.convert, str)
                 words.append(f"{option.flags[-1]}={join(value)}" if option.metavar else option.flags[-1])
         return [
             *words,

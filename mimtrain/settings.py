@@ -81,9 +81,8 @@ def make_request(
     if "devices" in typed:
         settings.pop("gpus", None)
     if "partition" in settings and not {"partition", "launcher"} & {*typed} and "launcher" not in settings:
-        note(
-            f"partition {settings['partition'].value} (from {settings['partition'].source}); `-l none` runs here"
-        )
+        partition, source = settings["partition"]
+        note(f"partition {partition} (from {source}); `-l none` runs here")
     if not isinstance(args, (list, tuple)):
         raise Refusal(f"other_args must be a list, not {args!r}.", "Write it like ['--seed', '1'].")
     words = [str(word) for word in args]

@@ -83,10 +83,9 @@ def _find_base(base: object, path: Path) -> Path | None:
     found = Path(os.path.normpath(folder / os.path.expanduser(name)))
     if found.is_file() or (folder / name).is_file():
         return found if found.is_file() else folder / name
-    if qualified or path.suffix != ".py":
-        # A model's name in the package's index, or a path that this codebase resolves in its own way.
-        if not (qualified and name.startswith("_base_/")):
-            return None
+    # A model's name in the package's index, or a path that this codebase resolves in its own way.
+    if not (name.startswith("_base_/") if qualified else path.suffix == ".py"):
+        return None
     raise Refusal(
         f"{path} has `_base_` {base!r}, but there is no {found}.",
         "Correct the path. `mimtrain configs PACKAGE NAME --copy FILE` makes a copy that keeps its bases.",
@@ -150,9 +149,8 @@ def _python(data: bytes, path: Path) -> Any:
     plain = True
     for node in parse_python(data, path).body:
         if isinstance(node, ast.Assign) and all(isinstance(target, ast.Name) for target in node.targets):
-            values.update(
-                dict.fromkeys([getattr(t, "id") for t in node.targets], _evaluate(node.value, values))
-            )  # noqa: B009
+            names = [target.id for target in node.targets if isinstance(target, ast.Name)]
+            values.update(dict.fromkeys(names, _evaluate(node.value, values)))
         elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
             plain = False
             for inner in ast.walk(node):

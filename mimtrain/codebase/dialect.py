@@ -101,7 +101,7 @@ def built_in_names() -> list[str]:
 def _check(path: Path, key: str, value: Any) -> None:
     kind = KEYS[key]
     texts = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
-    actual = {list: "Sequence[str]", dict: "Mapping[str, str]"}.get(type(value), type(value).__name__)
+    actual = type(value).__name__.replace("list", "Sequence[str]").replace("dict", "Mapping[str, str]")
     if actual != kind or not all(isinstance(text, str) for text in texts):
         raise Refusal(f"{path}: `{key}` has the wrong type.", f"Write it as {EXAMPLES[kind]}.")
     allowed = CHOICES.get(key) or SPELLINGS.get(key)

@@ -106,7 +106,7 @@ def install_package(name: str, agrees: Callable[[str], bool], reason: str = "") 
     if _is_externally_managed():
         raise Refusal(
             f"{reason} This Python is managed by the system.",
-            f"Make an environment with `python -m venv`, install mimtrain there, and run with its Python:\n{commands}",
+            f"Make a venv, install mimtrain there, and run this with its Python:\n{commands}",
         )
     if not agrees("\n".join(filter(None, [f"To install {name}:", commands, plan.warning]))):
         raise Refusal(reason, f"Pass --yes to install it, or run:\n{commands}")

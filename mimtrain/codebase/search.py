@@ -12,8 +12,8 @@ from .dialect import Dialect
 from .lookup import Codebase
 
 CONFIG_SUFFIXES = (".py", ".yaml", ".yml", ".json", ".toml")
-NOT_CONFIGS = ("__init__.py", "metafile.yml", "metafile.yaml", "model-index.yml", "dataset-index.yml")
-NOT_CONFIGS += ("mimtrain.toml", "pyproject.toml")
+NOT_CONFIGS = {"__init__.py", "metafile.yml", "metafile.yaml", "model-index.yml", "dataset-index.yml"}
+NOT_CONFIGS |= {"mimtrain.toml", "pyproject.toml"}
 
 
 def files_under(folder: Path, suffixes: tuple[str, ...]) -> list[str]:

@@ -72,7 +72,8 @@ class Command:
             unset = [word for name in self.unset if name not in self.env for word in ("-u", name)]
             lines.append(shlex.join(["env", *unset, *settings, *process.argv]))
         writes = [
-            f"mkdir -p {shlex.quote(posixpath.dirname(path))} && printf %s {shlex.quote(text)} > {shlex.quote(path)}"
+            f"mkdir -p {shlex.quote(posixpath.dirname(path))} && "
+            f"printf %s {shlex.quote(text)} > {shlex.quote(path)}"
             for path, text in self.files.items()
         ]
         return "\n".join([*writes, lines[0] if len(lines) == 1 else " &\n".join([*lines, "wait"])])

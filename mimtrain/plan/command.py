@@ -18,6 +18,7 @@ from ..codebase.requirements import module_folder, module_version, satisfies
 from ..launchers import BUILDERS
 from ..launchers.base import Command, Launch
 from ..notes import note
+from ..options import SWITCH_WORDS
 from ..worker import ISOLATED
 from ..worker.identity import LOOPBACK, escape
 from .job import Job, gpus_flag
@@ -44,7 +45,7 @@ def choose_port(job: Job) -> int:
         # Every task must come to the same number by itself.
         names = ("SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid")
         shared = [os.environ[name] for name in names if name in os.environ]
-        key = shared or [os.getppid() if job.place.nodes == 1 else job.request.words()]
+        key = shared or ([str(os.getppid())] if job.place.nodes == 1 else job.request.words())
         return int(
             os.environ.get("MASTER_PORT") or host.PORTS[zlib.crc32(ascii(key).encode()) % len(host.PORTS)]
         )
@@ -109,7 +110,7 @@ def _add_trial(job: Job, start: Start, arguments: Arguments) -> None:
         flag = script.flag(f"--{key}", f"-{key}")
         if flag and flag.arity == 0:
             arguments.drop(flag.names[0])
-            if value.lower() in ("true", "1", "yes"):
+            if SWITCH_WORDS[value.lower()]:
                 arguments.set_flag(f"--{key}", None)
         elif flag:
             arguments.set_flag(f"--{key}" if script.flag(f"--{key}") else f"-{key}", value)
@@ -189,7 +190,8 @@ def own_python_path(job: Job) -> list[str]:
         shadows = [job.cwd / codebase.name / "__init__.py", job.cwd / f"{codebase.name}.py"]
         if any(path.exists() for path in shadows):
             note(
-                f"using {codebase.package}, not the {codebase.name} in this folder; `mimtrain train .` uses that"
+                f"using {codebase.package}, not the {codebase.name} in this folder; "
+                "`mimtrain train .` uses that"
             )
             folders.insert(0, codebase.package.parent)
     return list(dict.fromkeys(map(str, folders)))

@@ -93,9 +93,9 @@ def _config(request: Request, program: Program) -> tuple[Path | None, list[str]]
         raise unknown_spelling(program, "config")
     if is_config and ((cwd / request.config).is_file() or program.codebase.package):
         return find_config(request.config, program.codebase, dialect, cwd), args
-    if dialect.config != "none" and matching(request.config, list_configs(program.codebase, dialect)):
-        if not script.positionals or is_config:
-            return find_config(request.config, program.codebase, dialect, cwd), args
+    may_be_config = is_config or (dialect.config != "none" and not script.positionals)
+    if may_be_config and matching(request.config, list_configs(program.codebase, dialect)):
+        return find_config(request.config, program.codebase, dialect, cwd), args
     return None, [request.config, *args]
 
 
@@ -148,9 +148,7 @@ def _note_taken_flags(job: Job, taken: tuple[str, ...]) -> None:
         reaches = name in passed_on or (name, dialect.port) == ("--port", "--port=") or name == "--checkpoint"
         reaches |= name == "--gpus" and gpus_flag(job) is not None
         if script.flag(name) and not reaches and not job.arguments().has(name):
-            note(
-                f"mimtrain took {name}, which the script also has; to give it to the script, put it after `--`"
-            )
+            note(f"mimtrain took {name}, which the script also has; the script's own goes after `--`")
 
 
 def gpus_flag(job: Job) -> str | None:

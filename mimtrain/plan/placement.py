@@ -50,7 +50,8 @@ def place(request: Request, program: Program) -> Placement:
         if name in OPTIONS and OPTIONS[name].only not in ("", launcher):
             flags = "/".join(OPTIONS[name].flags)
             note(
-                f"{flags} is for --launcher {OPTIONS[name].only} and is unused; the script's own goes after `--`"
+                f"{flags} is for --launcher {OPTIONS[name].only} and is unused; "
+                "the script's own goes after `--`"
             )
     once = program.dialect.ranks == "script"
     if once and (launcher == "pytorch" or (launcher == "mpi" and not program.dialect.mpi_env)):

@@ -128,7 +128,7 @@ def whole_checkpoints(paths: Sequence[Path]) -> Iterator[Path]:
 
 
 def saved_since(moment: float, folders: Iterable[Path]) -> Path | None:
-    """Any file that looks like a checkpoint and is newer than `moment`, for scripts that no dialect describes."""
+    """Any file newer than `moment` that looks like a checkpoint, for scripts that no dialect describes."""
     endings = (".pth", ".pt", ".ckpt", ".safetensors", ".pkl", ".bin", ".h5", ".npz", ".pdparams", ".pth.tar")
     queue = [(str(folder), 0) for folder in dict.fromkeys(folders)]
     deadline = time.monotonic() + 20
@@ -139,9 +139,10 @@ def saved_since(moment: float, folders: Iterable[Path]) -> Path | None:
                 if entry.is_dir():
                     if depth < 5 and entry.name[0] != "." and entry.name != "site-packages":
                         queue.append((entry.path, depth + 1))
-                elif entry.name.endswith(endings) or "checkpoint" in entry.name or "ckpt" in entry.name:
-                    if entry.stat().st_mtime >= moment - 0.02:
-                        return Path(entry.path)
+                elif (
+                    entry.name.endswith(endings) or "checkpoint" in entry.name or "ckpt" in entry.name
+                ) and entry.stat().st_mtime >= moment - 0.02:
+                    return Path(entry.path)
         if time.monotonic() > deadline:
             break
     return None

@@ -17,7 +17,7 @@ from ..worker.board import Board, Slot
 FORMAT = 1
 LIVE = ("pending", "running")
 STATES = (*LIVE, "succeeded", "failed", "stopped", "lost")
-REQUIRED = {
+REQUIRED: dict[str, Any] = {
     "id": str,
     "verb": str,
     "package": str,

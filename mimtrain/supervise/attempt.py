@@ -136,8 +136,9 @@ class Attempt:
                 )
                 os.close(writer)
                 self.children += filter(None, [started])
-                quiet = self.command.chatty
-                console = _LauncherConsole(lambda: not quiet or any(self.read_reports().values()))
+                console = _LauncherConsole(
+                    lambda: not self.command.chatty or any(self.read_reports().values())
+                )
                 self.relay = output.Pump(reader, None if self.is_trial else console)
                 self.relay.start()
 
@@ -262,9 +263,7 @@ class Attempt:
             self.stop()
         elif not limit and silent > QUIET_NOTICE and not self.noticed_silence:
             self.noticed_silence = True
-            note(
-                f"no rank has written for {QUIET_NOTICE / 60:g} minutes; --stall-timeout would show where they are"
-            )
+            note(f"no rank has written for {QUIET_NOTICE / 60:g} minutes; --stall-timeout shows their stacks")
 
     def collect_stacks(self) -> None:
         self.order("STACK")

@@ -104,8 +104,7 @@ def failures(reports: dict[str, dict[str, Any]], package: str = "") -> list[Fail
         (
             _failure(rank, report, package)
             for rank, report in reports.items()
-            if report.get("code")
-            and ("signalled" not in report or report.get("lost") == "holder")
+            if (report.get("code") and ("signalled" not in report or report.get("lost") == "holder"))
             or (report.get("lost") and report["ended"] <= report.get("signalled", report["ended"]))
         ),
         key=lambda failure: failure.moment,

@@ -75,7 +75,7 @@ def checkpoint_to_resume(job: Job, run: Run) -> Path | None:
         if saved and not _is_another_runs(saved, run):
             how = unknown_spelling(job.program, "resume").next_step
             if can_resume(job):
-                how = "State `work_dir` and `checkpoints` in a dialect, or give the file to the script yourself."
+                how = "State `work_dir` and `checkpoints` in a dialect, or give the script the file yourself."
             raise Refusal(
                 f"Starting again could overwrite {saved}, and this dialect cannot resume from it.", how
             )

@@ -100,7 +100,8 @@ def launch(job: Job) -> Outcome:
     resumes = job.arguments().has(job.program.dialect.resume) or job.program.dialect.resume == "auto"
     if work_dir and not resumes and outputs.listing(work_dir, job.program.dialect.checkpoints):
         note(
-            f"{work_dir} already has checkpoints, which this run may overwrite; `mimtrain resume` continues a run"
+            f"{work_dir} already has checkpoints, which this run may overwrite; "
+            "`mimtrain resume` continues a run"
         )
     # A request that cannot be spelt must fail before it has a record or a place in the queue.
     with listening(None):
@@ -109,7 +110,7 @@ def launch(job: Job) -> Outcome:
 
 
 def adopt(folder: str, fallback: Request | None = None) -> Outcome:
-    """In a detached process or a batch job. A pasted batch script has no record yet, and gives its request."""
+    """In a detached process or a batch job. A pasted batch script has no record, and gives its request."""
     if fallback and not Path(folder, "run.json").exists():
         run = create_run(prepare(fallback), Path(folder), batch="SLURM_JOB_ID" in os.environ)
         run.submission.write({"job": requeue.own_job()} if run.data["batch"] else {})

@@ -34,7 +34,7 @@ LAUNCHER_NAMES = {"pytorch": "torchrun", "slurm": "srun", "mpi": "mpirun"}
 
 def relative(path: Path | None, cwd: Path) -> str | None:
     """Relative where it can be, so that a launch folder can move."""
-    return path and str(path.relative_to(cwd) if cwd in path.parents else path)
+    return str(path.relative_to(cwd) if cwd in path.parents else path) if path else None
 
 
 def describe(job: Job) -> dict[str, Any]:

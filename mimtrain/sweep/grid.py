@@ -15,6 +15,7 @@ from ..codebase.config_file import UNKNOWN
 from ..codebase.script import looks_like_flag
 from ..errors import Refusal, did_you_mean
 from ..notes import note
+from ..options import SWITCH_WORDS
 from ..plan.job import Job
 
 MOST_TRIALS = 10_000
@@ -58,14 +59,7 @@ def _check_key(job: Job, key: str, values: Sequence[str]) -> None:
             f"{key} cannot be searched: each trial gets its own.", "Give the sweep's with --work-dir."
         )
     if flag:
-        if flag.arity == 0 and not {value.lower() for value in values} <= {
-            "true",
-            "false",
-            "1",
-            "0",
-            "yes",
-            "no",
-        }:
+        if flag.arity == 0 and not all(value.lower() in SWITCH_WORDS for value in values):
             raise Refusal(f"--{key} is a switch.", f"Search it as: --{key} true false")
         return
     flags = [name.lstrip("-") for flag in script.flags for name in flag.names]
@@ -84,12 +78,10 @@ def _check_key(job: Job, key: str, values: Sequence[str]) -> None:
     if dialect.overrides == "pairs" and "merge_from_list" in script.text:
         return  # yacs keeps its defaults in code, and refuses an unknown key by itself
     holder, missing = job.contents.deepest(key)
-    if missing and holder is not UNKNOWN and not (isinstance(holder, dict) and UNKNOWN in holder):
-        if not any(arg.partition("=")[0] == key for arg in job.args):
-            hint = did_you_mean(
-                key, [*_keys(job.contents.values), *flags], "To add a new key, pass --no-check."
-            )
-            raise Refusal(f"{job.config} has no key {key}.", hint)
+    is_open = holder is UNKNOWN or (isinstance(holder, dict) and UNKNOWN in holder)
+    if missing and not is_open and not any(arg.partition("=")[0] == key for arg in job.args):
+        hint = did_you_mean(key, [*_keys(job.contents.values), *flags], "To add a new key, pass --no-check.")
+        raise Refusal(f"{job.config} has no key {key}.", hint)
 
 
 def _keys(values: object, prefix: str = "") -> list[str]:

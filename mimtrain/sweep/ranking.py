@@ -100,7 +100,7 @@ def save_csv(found: dict[str, Any]) -> None:
     for rank, point in enumerate(found["points"], 1):
         rows.append(
             [rank, *map(point["point"].get, keys), found["metric"], *(point[name] for name in columns)]
-        )  # type: ignore[list-item]
+        )
     text = io.StringIO()
     # Text is quoted, so that a spreadsheet that splits at semicolons finds no formula inside a cell either.
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(as_text, row) for row in rows)

@@ -30,7 +30,7 @@ def tasks_on_node(counts: str, node: int) -> int:
 
 def rank_variables(source: str, env: Mapping[str, str]) -> dict[str, str]:
     """What to add for a task of `source`, which is `slurm` or `mpi`."""
-    added = {}
+    added: dict[str, str] = {}
     if source == "slurm":
         local_size = tasks_on_node(env["SLURM_STEP_TASKS_PER_NODE"], int(env["SLURM_NODEID"]))
         values = [env["SLURM_PROCID"], env["SLURM_STEP_NUM_TASKS"], env["SLURM_LOCALID"], str(local_size)]

@@ -28,7 +28,8 @@ class Forked(BaseException):
 
 def serve(user_path: list[str]) -> None:
     """The plan comes on stdin, and the server lives until stdin is closed."""
-    plan = json.loads(sys.stdin.buffer.raw.readline())  # type: ignore[attr-defined]
+    with open(0, "rb", buffering=0, closefd=False) as stdin:
+        plan = json.loads(stdin.readline())
     signal.signal(signal.SIGIO, signal.SIG_DFL)
     fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)  # SIGIO ends us even in the middle of an import

@@ -1,0 +1,5 @@
+_base_ = ["./tiny_mmseg.py"]
+custom_imports = dict(imports=["cpu_ddp_mmengine", "rank_probe"])
+model_wrapper_cfg = dict(type="CpuDDP")
+custom_hooks = [dict(type="RankProbe")]
+env_cfg = dict(dist_cfg=dict(backend="gloo"))
