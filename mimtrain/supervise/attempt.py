@@ -7,7 +7,7 @@ import os
 import re
 import signal
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, Callable
 
 from .. import slurm
@@ -30,8 +30,8 @@ NEVER = float("inf")
 class _LauncherConsole(output.Console):
     """Holds back torchrun's own traceback: if no rank starts, the verdict has its last line."""
 
-    def __init__(self, has_started: Callable[[], bool]) -> None:
-        super().__init__(2, shared=False)
+    def __init__(self, stream: int, has_started: Callable[[], bool]) -> None:
+        super().__init__(stream, shared=False)
         self.has_started: Callable[[], bool] | None = has_started
         self.held = b""
 
@@ -57,7 +57,7 @@ class Attempt:
         self.poll = 0.25 if self.is_remote else 0.05
         self.ending = Ending(board, {rank: {} for rank in command.ranks})
         self.children: list[child.Child] = []
-        self.relay: output.Pump | None = None
+        self.relays: dict[int, output.Pump] = {}  # the launcher's stdout and stderr
         self.orders_read = len(signals.orders)
         self.stopping = False
         self.kill_at = NEVER
@@ -104,43 +104,53 @@ class Attempt:
             "nohup": self.signals.nohup,
             "parent": os.getpid() if self.command.direct else None,
             "server": server,
+            "relays": self.command.mangles_output and [output.address(self.relays[n].reader) for n in (1, 2)],
         }
 
     def start(self, env: dict[str, str], server: dict[str, str] | None) -> None:
-        env = {**env, "MIMTRAIN_KEEPER": json.dumps(self.charge(server))}
-        grace = self.job.request.grace
-        with open(os.devnull, "rb") as nothing:
-            stdin = 0 if _is_open(0) and self.job.place.ranks == 1 and not self.is_trial else nothing.fileno()
+        with ExitStack() as ours:
+            nothing = ours.enter_context(open(os.devnull, "rb")).fileno()
+            streams = [
+                0 if _is_open(0) and self.job.place.ranks == 1 and not self.is_trial else nothing,
+                1,
+                2,
+            ]
+            for stream in [] if self.command.direct else [1, 2] if self.command.mangles_output else [2]:
+                streams[stream] = self.relay(stream)
+                ours.callback(os.close, streams[stream])
+            env = {**env, "MIMTRAIN_KEEPER": json.dumps(self.charge(server))}
             for process in self.command.processes:
-                request = {
-                    "argv": list(process.argv),
-                    "env": {**env, **process.env},
-                    "cwd": self.job.request.cwd,
-                }
+                request = {"argv": process.argv, "env": {**env, **process.env}, "cwd": self.job.request.cwd}
                 if self.command.direct:
                     inherits = self.job.place.launcher == "joined"  # MPI's descriptors
-                    self.children.append(child.Direct(request, [stdin, 1, 2], inherits))
-                    continue
-                reader, writer = os.pipe()
-                held = {
-                    "board": self.board.folder,
-                    "ranks": self.command.ranks,
-                    "grace": grace,
-                    "linger": grace + 5,
-                }
-                started = child.start(
-                    {**request, **held, "nohup": self.signals.nohup},
-                    [stdin, 1, writer],
-                    server,
-                    cancelled=lambda: bool(self.signals.stop or self.run.stop_request.read()),
-                )
-                os.close(writer)
-                self.children += filter(None, [started])
-                console = _LauncherConsole(
-                    lambda: not self.command.chatty or any(self.read_reports().values())
-                )
-                self.relay = output.Pump(reader, None if self.is_trial else console)
-                self.relay.start()
+                    self.children.append(child.Direct(request, streams, inherits))
+                else:
+                    self.children += filter(None, [self.start_launcher(request, streams, server)])
+
+    def start_launcher(
+        self, request: dict[str, Any], streams: list[int], server: dict[str, str] | None
+    ) -> child.Child | None:
+        grace = self.job.request.grace
+        held = {"board": self.board.folder, "ranks": self.command.ranks, "nohup": self.signals.nohup}
+        return child.start(
+            {**request, **held, "grace": grace, "linger": grace + 5},
+            streams,
+            server,
+            cancelled=lambda: bool(self.signals.stop or self.run.stop_request.read()),
+        )
+
+    def relay(self, stream: int) -> int:
+        """The launcher's end of a pipe to our console."""
+        reader, writer = os.pipe()
+        console = _LauncherConsole(
+            stream, lambda: not self.command.chatty or any(self.read_reports().values())
+        )
+        self.relays[stream] = output.Pump(reader, None if self.is_trial else console)
+        self.relays[stream].start()
+        return writer
+
+    def launcher_output(self) -> str:
+        return self.relays[2].text() if self.relays else ""
 
     def read_reports(self) -> dict[str, dict[str, Any]]:
         reports = self.ending.reports
@@ -183,7 +193,7 @@ class Attempt:
     def slurm_job(self) -> str | None:
         if self.job.place.launcher != "slurm":
             return None
-        queued = re.search(r"job (\d+) (queued|has been allocated)", self.relay.text() if self.relay else "")
+        queued = re.search(r"job (\d+) (queued|has been allocated)", self.launcher_output())
         told = [report["job"] for report in self.ending.reports.values() if "job" in report]
         self.ending.slurm_job = next(iter(told), queued[1] if queued else self.ending.slurm_job)
         return self.ending.slurm_job
@@ -301,11 +311,11 @@ class Attempt:
                 ending.launcher_ended_by_us |= not failed or time.monotonic() > self.kill_at - 0.1
                 self.kill_at = min(self.kill_at, time.monotonic() + 2)
             self.follow_orders()
-        if self.relay:
-            self.relay.finish()
-            ending.launcher_output = self.relay.text()
-            if not self.relay.is_alive():
-                os.close(self.relay.reader)
+        for relay in self.relays.values():
+            relay.finish()
+            if not relay.is_alive():
+                os.close(relay.reader)
+        ending.launcher_output = self.launcher_output()
         ending.launcher_code = next((process.code for process in self.children if process.code), 0)
         if self.slurm_job() and ending.launcher_code < 0:
             self.cancel_job()  # srun was killed, and its job may still be queued

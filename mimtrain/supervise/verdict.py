@@ -120,16 +120,20 @@ def slurm_cause(ending: Ending) -> Cause | None:
         line for line in plain_lines(ending.launcher_output) if line.startswith(("slurmstepd", "srun:", "["))
     ]
     cause = recognise("\n".join(line for line in said if "***" in line or "oom" in line or "revoked" in line))
-    signalled = any("outside_signal" in report for report in ending.reports.values())
+    signalled = [rank for rank, report in ending.reports.items() if "outside_signal" in report]
     for _ in range(15 if signalled else 1):
         if cause and cause.name in SLURM_CAUSES:
-            return cause
+            break
         state = (slurm.queue() or {}).get(ending.slurm_job, ("", ""))[0]
         cause = recognise(state)
         if state != "COMPLETING":
             break
-        time.sleep(0.2 * signalled)
-    return cause if cause and cause.name in SLURM_CAUSES else None
+        time.sleep(0.2 * bool(signalled))
+    if not cause or cause.name not in SLURM_CAUSES:
+        return None
+    # srun answers a rank's own failure by cancelling the step.
+    unprovoked = [failure for failure in failures(ending.reports) if not (signalled and failure.is_victim)]
+    return None if cause.name == "cancelled" and unprovoked and unprovoked[0].rank not in signalled else cause
 
 
 def cut_short(job: str | None, cause: Cause) -> Verdict:

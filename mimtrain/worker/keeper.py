@@ -106,6 +106,8 @@ class Keeper:
         shown = self.charge.get("shown")
         ranks = self.charge.get("ranks", int(request["env"].get("WORLD_SIZE", 1)))
         is_shown = shown is None or self.rank in shown
+        for console, (path, pipe) in enumerate(self.charge.get("relays") or (), 1):
+            output.redirect(console, path, pipe)
         streams = [output.open_stream(console, ranks == 1 and is_shown) for console in (1, 2)]
         self.stacks, stack_writer = os.pipe()
         stdin = 0 if self.charge.get("stdin", True) else os.open(os.devnull, os.O_RDONLY)

@@ -35,6 +35,20 @@ def copy_size(console: int, reader: int) -> None:
         fcntl.ioctl(reader, termios.TIOCSWINSZ, fcntl.ioctl(console, termios.TIOCGWINSZ, bytes(8)))
 
 
+def address(pipe: int) -> tuple[str, str]:
+    return f"/proc/{os.getpid()}/fd/{pipe}", f"pipe:[{os.fstat(pipe).st_ino}]"
+
+
+def redirect(console: int, path: str, name: str) -> None:
+    """Write straight to another process's pipe, if that process is on this host."""
+    with suppress(OSError):
+        if os.readlink(path) == name:
+            pipe = os.open(path, os.O_WRONLY)
+            os.dup(console)  # MPICH takes the end of a rank's output for its exit
+            os.dup2(pipe, console)
+            os.close(pipe)
+
+
 def write_all(descriptor: int, data: bytes) -> bool:
     """False if the file is full or closed, which must never end training."""
     left = memoryview(data)

@@ -1,0 +1,117 @@
+"""A warm rank computes what a cold one would: the same probes, run both ways."""
+
+import json
+import socket
+
+import psutil
+import pytest
+from lab import checksums, until
+
+pytestmark = pytest.mark.torch
+
+PROCESS = """
+    import atexit, gc, json, os, signal, sys, threading
+    import torch
+    def double(index, queue): queue.put(2 * index)
+    if __name__ == "__main__":
+        atexit.register(print, "atexit ran")
+        queue = torch.multiprocessing.get_context("spawn").SimpleQueue()
+        torch.multiprocessing.spawn(double, (queue,), nprocs=1)
+        loader = torch.utils.data.DataLoader(range(4), num_workers=1)
+        env = {k: v for k, v in os.environ.items() if k != "MASTER_PORT"}
+        handlers = [str(signal.getsignal(number)) for number in (1, 2, 10, 13, 15, 17, 29)]
+        print(json.dumps([
+            sys.argv, sys.path, sys.stdin.read(), sorted(globals()), __file__, __spec__, env, handlers,
+            [int(x) for x in loader], queue.get(), gc.isenabled(), torch.get_num_threads(), os.getcwd(),
+            str(sys.flags), sys.stdout.line_buffering, sys.stdout.write_through, os.umask(0),
+        ], sort_keys=True, indent=0))
+        sys.exit(7)
+"""
+# The source, and how it must start.
+PROBES = {
+    "the process": (PROCESS, "warm"),
+    "a seed at import": ("import torch, random, seeded\nprint(torch.rand(1), random.random())", "warm"),
+    "a variable before torch": (
+        "import os\nos.environ['OMP_NUM_THREADS'] = '1'\nimport torch\nprint(torch.get_num_threads())",
+        "cold",
+    ),
+    "a variable in a module": ("import threads, torch\nprint(torch.get_num_threads())", "cold"),
+    "sys.path before torch": (
+        "import sys\nsys.path.insert(0, 'mine')\nimport torch\nprint(torch.MINE)",
+        "cold",
+    ),
+    "a shadowing module": ("import torch, yaml\nprint(yaml.MINE)", "warm"),
+    "a variable before a late import": (
+        "import os, torch\nos.environ['TORCHDYNAMO_VERBOSE'] = '1'\nimport torch._dynamo as d\n"
+        "print(d.config.verbose, torch.optim.SGD)",
+        "warm",
+    ),
+    "a library that starts a thread": (
+        "import torch, threading, timm\nprint(threading.active_count())",
+        "cold",
+    ),
+    "a library that reads a rank variable": ("import torch, h5py\nprint(h5py.HAS_PORT)", "cold"),
+    "a library that seeds": ("import torch, einops\nprint(torch.rand(1))", "cold"),
+    "a library that prints and sets": ("import os, torch, easydict\nprint(os.environ['MINE'])", "warm"),
+    "an import error": ("import torch, yacs", "cold"),
+    "an exception": ("import torch\ndef f(): raise KeyError('x')\nf()", "warm"),
+}
+
+
+@pytest.mark.parametrize("name", PROBES)
+def test_warm_equals_cold(lab, name):
+    source, start = PROBES[name]
+    lab.write("train.py", source)
+    lab.write("seeded.py", "import random, torch\nrandom.seed(1)\ntorch.manual_seed(1)")
+    lab.write("threads.py", "import os\nos.environ['OMP_NUM_THREADS'] = '1'")
+    lab.write("mine/torch.py", "MINE = 1")
+    if "yaml" in source:
+        lab.write("yaml.py", "MINE = 1")
+    libraries = {
+        "timm": "import threading, time\nthreading.Thread(target=time.sleep, args=[99], daemon=True).start()",
+        "h5py": "import os\nHAS_PORT = bool(os.environ.get('MASTER_PORT'))",
+        "einops": "import torch\ntorch.manual_seed(3)",
+        "easydict": "import os\nprint('hello')\nos.environ['MINE'] = '1'",
+        "yacs": "import absent",
+    }
+    for module, text in libraries.items():
+        lab.write(lab.site / module / "__init__.py", text)
+    results = []
+    for option in ("--cold", "--max-restarts=1"):
+        done = lab.run("train", ".", option, "--", "a b", input="typed", code=None)
+        log = next(lab.folder.glob(f".mimtrain/runs/{lab.json('show')['id']}/attempt-1/rank-0.log"))
+        results.append((done.returncode, log.read_text()))
+    assert results[0][1]
+    assert results[1] == results[0]
+    assert lab.json("show")["start"].startswith(start)
+
+
+def test_unseeded_ranks_differ_and_own_modules_load_in_each(lab):
+    lab.write("mine.py", "import os\nRANK = os.environ['RANK']")
+    draws = "torch.rand(1).item(), numpy.random.rand(), random.random(), mine.RANK"
+    lab.write("train.py", f"import json, random, numpy, torch, mine\nprint(json.dumps([{draws}]))")
+    rows = map(json.loads, lab.run("train", ".", "--nproc=3").stdout.splitlines())
+    assert [len(set(column)) for column in zip(*rows)] == [3] * 4
+    assert lab.json("show")["start"] == "warm: numpy, torch"
+
+
+@pytest.mark.parametrize("launcher", ["pytorch", "spawn"], indirect=True)
+def test_the_demo_has_the_same_weights(lab, launcher):
+    sums = [checksums(lab.run("train", "demo", "tiny", *launcher, *cold).stdout) for cold in (["--cold"], [])]
+    assert sums[0] == sums[1] != []
+    assert "warm: torch" in lab.run("show").stdout
+
+
+def test_the_server_answers_only_its_own_run(lab):
+    lab.write("warm.py", "import torch\nimport faulty")
+    lab.script("faulty.py")
+    front = lab.launch("train", "warm.py", "--max-restarts=1", "--", "wait")
+    until((lab / "pid-0").exists)
+    keeper = next(child for child in psutil.Process(front.pid).children() if "keep" in child.cmdline())
+    name = json.loads(keeper.environ()["MIMTRAIN_KEEPER"])["server"]["name"]
+    with socket.socket(socket.AF_UNIX) as stranger:
+        stranger.connect("\0" + name)
+        stranger.sendall(b'{"token": "wrong", "argv": ["python", "warm.py"]}\n')
+        assert stranger.recv(100) == b""
+    lab.write("finish")
+    assert front.wait(30) == 0
