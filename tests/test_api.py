@@ -13,7 +13,7 @@ def test_every_outcome_is_returned(lab, toy):
         from concurrent.futures import ThreadPoolExecutor
         import sys
         assert mimtrain.train("toy", "c.py", 1)[0]
-        assert ThreadPoolExecutor().submit(mimtrain.train, "toy", "c", other_args=["--work-dir", 1]).result()[0]
+        assert ThreadPoolExecutor().submit(mimtrain.train, "toy", "c", other_args=["--x", 1]).result()[0]
         for (ok, message), words in [
             (mimtrain.train("bad.py"), "exited with code 5"),
             (mimtrain.train("toy", "absent.py"), "no config"),

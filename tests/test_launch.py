@@ -43,7 +43,7 @@ def test_every_launcher_gives_the_same_words_and_each_rank_its_identity(lab, toy
 def test_a_pasted_dry_run_does_the_same(lab, toy, launcher):
     command = lab.run("train", "toy", "c.py", *launcher, "--dry-run", *HARD).stdout
     assert list(lab.folder.iterdir()) == []
-    found = probes(lab.call("sh", "-c", command).stdout)
+    found = probes(lab.call("sh", "-c", command, env={"BRIEF": "1"}).stdout)
     assert [after_config(probe) for probe in found] == [HARD] * (2 if launcher else 1)
 
 

@@ -5,7 +5,11 @@ import time
 import pexpect
 import psutil
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from lab import until
+
+from mimtrain.worker.folding import MARK, Unfolder, fold
 
 
 def test_lines_stay_whole_and_streams_apart(lab, launcher):
@@ -15,13 +19,13 @@ def test_lines_stay_whole_and_streams_apart(lab, launcher):
         import os, sys
         rank = os.environ.get("RANK", "0")
         for _ in range(5000):
-            print(rank * 400, rank * 400)
+            print(rank * 900, rank * 900)
         print("error", rank, file=sys.stderr)
         """,
     )
     done = lab.run("train", ".", *launcher)
     ranks = "01" if launcher else "0"
-    assert sorted(done.stdout.splitlines()) == [f"{r * 400} {r * 400}" for r in ranks for _ in range(5000)]
+    assert sorted(done.stdout.splitlines()) == [f"{r * 900} {r * 900}" for r in ranks for _ in range(5000)]
     assert all(f"error {rank}\n" in done.stderr for rank in ranks)
     assert "\x1b" not in done.stderr
 
@@ -34,10 +38,18 @@ def test_logs_are_byte_for_byte_and_the_console_can_be_narrowed(lab):
     assert "no rank 2" in lab.refusal("logs", "--rank=2")
 
 
-def test_a_progress_bar_shows_before_its_line_ends(lab):
+@given(st.lists(st.sampled_from([b"a", b"\n", b"\r", b"x" * 900, MARK + b"0 .YQ==\n"])), st.integers(1, 3000))
+def test_folded_output_is_short_lines_that_read_back(parts, size):
+    folded, unfolder = fold(b"".join(parts), "3"), Unfolder()
+    assert all(len(line) < 1024 for line in folded.split(b"\n"))
+    pieces = [unfolder.feed(folded[start : start + size]) for start in range(0, len(folded), size)]
+    assert b"".join(pieces) == b"".join(parts)
+
+
+def test_a_progress_bar_shows_before_its_line_ends(lab, launcher):
     lab.write("train.py", r"import time; print('\r10%', end=''); time.sleep(99)")
-    front = lab.launch("train", ".", "-l", "spawn", "-G2")
-    until(lambda: lab.output("out").count("10%") == 2)
+    front = lab.launch("train", ".", *launcher)
+    until(lambda: lab.output("out").count("10%") == (2 if launcher else 1))
     front.terminate()
     front.wait(20)
 

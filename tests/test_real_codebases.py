@@ -133,7 +133,7 @@ def test_no_real_config_is_refused(lab, use):
     for problem in [problem for _, problems in counts.values() for problem in problems]:
         missing = re.search(r"but there is no (.*)\.\n", problem)
         assert missing, problem
-        assert not (lab / missing[1]).exists()
+        assert not (lab / missing[1]).is_file()
     assert "mimtrain install mmdet" in lab.refusal("train", "mmdet", "faster-rcnn_r50_fpn_1x_coco")
 
 

@@ -2,6 +2,7 @@
 
 import re
 import signal
+import time
 
 import pytest
 from lab import checksums, probes, until
@@ -132,6 +133,7 @@ def test_a_foreground_job_at_its_time_limit(lab):
 def hurry(lab, job):
     """A requeued job would wait for two minutes."""
     until(lambda: job_state(lab) == "PENDING")
+    time.sleep(2)  # a node rejects a job in the second in which it ended there
     lab.call("scontrol", "update", f"job={job}", "StartTime=now")
 
 

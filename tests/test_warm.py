@@ -53,6 +53,8 @@ PROBES = {
     "a library that reads a rank variable": ("import torch, h5py\nprint(h5py.HAS_PORT)", "cold"),
     "a library that seeds": ("import torch, einops\nprint(torch.rand(1))", "cold"),
     "a library that prints and sets": ("import os, torch, easydict\nprint(os.environ['MINE'])", "warm"),
+    "a library that only draws": ("import torch, addict\nprint(1)", "warm"),
+    "a library that seeds random": ("import random, tqdm\nprint(random.random())", "cold"),
     "an import error": ("import torch, yacs", "cold"),
     "an exception": ("import torch\ndef f(): raise KeyError('x')\nf()", "warm"),
 }
@@ -72,10 +74,12 @@ def test_warm_equals_cold(lab, name):
         "h5py": "import os\nHAS_PORT = bool(os.environ.get('MASTER_PORT'))",
         "einops": "import torch\ntorch.manual_seed(3)",
         "easydict": "import os\nprint('hello')\nos.environ['MINE'] = '1'",
+        "addict": "import numpy, random, torch\nrandom.random(), numpy.random.rand(), torch.rand(1)",
+        "tqdm": "import random\nrandom.seed(3)",
         "yacs": "import absent",
     }
-    for module, text in libraries.items():
-        lab.write(lab.site / module / "__init__.py", text)
+    for module in filter(source.__contains__, libraries):
+        lab.write(lab.site / module / "__init__.py", libraries[module])
     results = []
     for option in ("--cold", "--max-restarts=1"):
         done = lab.run("train", ".", option, "--", "a b", input="typed", code=None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -42,7 +43,7 @@ def check_engine(program: Program, cwd: Path) -> None:
     ranges = asserted_ranges(codebase.package or _own_package(program))
     imported = set(imported_unconditionally(program.script.tree.body))
     own_folders = [cwd, codebase.root, program.script.path.parent]
-    if "sys.path" in program.script.text:
+    if re.search(r"sys\.path(\.|\[|\s*\+?=)", program.script.text):
         return
     for module in [*ranges, *(engine for engine in ENGINES if engine in imported)]:
         if any((folder / name).exists() for folder in own_folders for name in (module, f"{module}.py")):

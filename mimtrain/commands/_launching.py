@@ -24,8 +24,8 @@ def split_words(words: Sequence[str], takes_value: dict[str, bool], most_names: 
     remaining = iter(words)
     for word in remaining:
         flag, joined, value = word.partition("=")
-        if re.fullmatch(r"-G\d+", word):
-            flag, joined, value = "-G", "=", word[2:]
+        if re.fullmatch(r"-[Ggcj]\d+", word):
+            flag, joined, value = word[:2], "=", word[2:]
         if word == "--":
             rest += remaining
         elif takes_value.get(flag):

@@ -60,7 +60,7 @@ class Command:
     direct: bool = False  # the processes are keepers, with no launcher between
     on_failure: str = "exit"  # what a failed rank's keeper tells its parent: exit, hide or wait
     chatty: bool = False  # the launcher prints its own traceback when it cannot start
-    mangles_output: bool = False  # it splits lines, and dies of a closed stdout
+    output: str = ""  # how keepers get whole lines past a launcher that splits them: `bypass` or `fold`
     env: Mapping[str, str] = field(default_factory=dict)
     unset: Sequence[str] = ()
     files: Mapping[str, str] = field(default_factory=dict)

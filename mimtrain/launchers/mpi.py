@@ -19,4 +19,4 @@ def command(launch: Launch) -> Command:
     elif hosts:
         argv += ["-hosts", hosts]
     argv += [*launch.request.mpi_args, *launch.keeper, "--from=mpi", *launch.script]
-    return Command([Process(argv)], numbered(place.ranks), on_failure="hide", mangles_output=True)
+    return Command([Process(argv)], numbered(place.ranks), on_failure="hide", output="bypass")

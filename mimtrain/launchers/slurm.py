@@ -34,7 +34,10 @@ def command(launch: Launch) -> Command:
     if launch.place.in_allocation:
         argv.append("--overlap")  # or a step beside another one waits in silence
     argv += [*launch.request.srun_args, *launch.keeper, "--from=slurm", *launch.script]
-    return Command([Process(argv)], numbered(launch.place.ranks), on_failure="wait")
+    diverted = any(re.match(r"-[loeu]|--(lab|out|err|unb|pty)", word) for word in launch.request.srun_args)
+    return Command(
+        [Process(argv)], numbered(launch.place.ranks), on_failure="wait", output="" if diverted else "fold"
+    )
 
 
 def limit_seconds(limit: str) -> int | None:

@@ -242,6 +242,8 @@ def build_command(job: Job, start: Start, supervised: bool) -> Command:
     variables = dict(dialect.rank_env)
     if "mpi" in (place.launcher, place.outer):
         variables.update(dialect.mpi_env)
+    if place.launcher == "slurm" and place.on_cpu:
+        variables["CUDA_VISIBLE_DEVICES"] = ""  # Slurm unsets it, which shows every GPU
     if _has_scheduler(job):
         variables.update(dialect.scheduled_rank_env)
     links: list[str] = []

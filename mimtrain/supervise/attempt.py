@@ -18,6 +18,7 @@ from ..plan.job import Job
 from ..records.store import Run
 from ..worker import child, output
 from ..worker.board import Board
+from ..worker.folding import Unfolder
 from ..worker.keeper import KILL
 from .blame import Ending, failures
 from .signals import Signals
@@ -30,12 +31,19 @@ NEVER = float("inf")
 class _LauncherConsole(output.Console):
     """Holds back torchrun's own traceback: if no rank starts, the verdict has its last line."""
 
-    def __init__(self, stream: int, has_started: Callable[[], bool]) -> None:
+    def __init__(self, stream: int, folded: bool, has_started: Callable[[], bool]) -> None:
         super().__init__(stream, shared=False)
+        self.folded = folded
         self.has_started: Callable[[], bool] | None = has_started
         self.held = b""
+        self.unfolder = Unfolder()
+
+    def finish(self) -> None:
+        if not self.has_started:
+            super().write(self.unfolder.unended)
 
     def write(self, data: bytes) -> None:
+        data = self.unfolder.feed(data) if self.folded else data
         if self.has_started and not self.has_started():
             self.held += data
             return
@@ -104,7 +112,8 @@ class Attempt:
             "nohup": self.signals.nohup,
             "parent": os.getpid() if self.command.direct else None,
             "server": server,
-            "relays": self.command.mangles_output and [output.address(self.relays[n].reader) for n in (1, 2)],
+            "output": self.command.output,
+            "relays": {stream: output.address(relay.reader) for stream, relay in self.relays.items()},
         }
 
     def start(self, env: dict[str, str], server: dict[str, str] | None) -> None:
@@ -115,7 +124,7 @@ class Attempt:
                 1,
                 2,
             ]
-            for stream in [] if self.command.direct else [1, 2] if self.command.mangles_output else [2]:
+            for stream in [] if self.command.direct else [1, 2] if self.command.output else [2]:
                 streams[stream] = self.relay(stream)
                 ours.callback(os.close, streams[stream])
             env = {**env, "MIMTRAIN_KEEPER": json.dumps(self.charge(server))}
@@ -143,7 +152,9 @@ class Attempt:
         """The launcher's end of a pipe to our console."""
         reader, writer = os.pipe()
         console = _LauncherConsole(
-            stream, lambda: not self.command.chatty or any(self.read_reports().values())
+            stream,
+            self.command.output == "fold",
+            lambda: not self.command.chatty or any(self.read_reports().values()),
         )
         self.relays[stream] = output.Pump(reader, None if self.is_trial else console)
         self.relays[stream].start()

@@ -189,6 +189,9 @@ def judge(ending: Ending, package: str, launcher: str) -> Verdict:
         line for line in (last_traceback(lines) or [lines])[-1] if not line.startswith((" ", "Traceback"))
     ]
     cause = recognise("\n".join(lines), package)
+    if cause and cause.name == "slurm-refusal":
+        headline = f"Slurm refuses this request: {lines[-1].rpartition(': ')[2]}"
+        return Verdict("failed", 2, _text(headline, [], next_step=cause.next_step), cause)
     headline = f"{launcher or 'the keeper'} {_how(ending.launcher_code)}" + " before any rank started" * (
         not any(workers)
     )

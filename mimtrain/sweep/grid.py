@@ -131,9 +131,7 @@ def make_trials(job: Job, folder: str) -> list[Trial]:
     shared = hashlib.sha256(json.dumps([job.program.script.text, job.args, job.place.ranks]).encode())
     for path in job.contents.files:
         shared.update(path.read_bytes())
-    base = replace(
-        request, verb="train", search_args=(), repeats=None, metric=None, max_jobs=None, detach=False
-    )
+    base = replace(request, verb="train", search_args=(), repeats=None, metric=None, detach=False)
     trials = []
     for values_now in itertools.product(*axes.values()):
         point = dict(zip(axes, values_now))

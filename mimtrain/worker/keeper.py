@@ -106,8 +106,9 @@ class Keeper:
         shown = self.charge.get("shown")
         ranks = self.charge.get("ranks", int(request["env"].get("WORLD_SIZE", 1)))
         is_shown = shown is None or self.rank in shown
-        for console, (path, pipe) in enumerate(self.charge.get("relays") or (), 1):
-            output.redirect(console, path, pipe)
+        if self.charge.get("output") == "bypass":
+            for stream, (path, pipe) in self.charge["relays"].items():
+                output.redirect(int(stream), path, pipe)
         streams = [output.open_stream(console, ranks == 1 and is_shown) for console in (1, 2)]
         self.stacks, stack_writer = os.pipe()
         stdin = 0 if self.charge.get("stdin", True) else os.open(os.devnull, os.O_RDONLY)
@@ -129,10 +130,10 @@ class Keeper:
                     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
                     log = os.open(self.board.log(self.rank), flags, 0o666)
             shared = (ranks if shown is None else len(shown)) > 1
-            for console, (reader, _) in enumerate(streams, 1):
-                self.pumps.append(
-                    output.Pump(reader, output.Console(console, shared) if is_shown else None, log)
-                )
+            folds_as = self.rank if self.charge.get("output") == "fold" else ""
+            for stream, (reader, _) in enumerate(streams, 1):
+                console = output.Console(stream, shared, folds_as) if is_shown else None
+                self.pumps.append(output.Pump(reader, console, log))
                 self.pumps[-1].start()
             self.publish(pid=self.script.pid, start=self.script.start_note)
         return self.script

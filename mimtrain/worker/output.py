@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 
 from . import system
+from .folding import fold
 
 if system.POSIX:
     import fcntl
@@ -67,8 +68,9 @@ class Console:
 
     turn = threading.Lock()
 
-    def __init__(self, descriptor: int, shared: bool) -> None:
+    def __init__(self, descriptor: int, shared: bool, folds_as: str = "") -> None:
         self.descriptor = descriptor
+        self.folds_as = folds_as  # the rank, where lines must be folded
         self.shared = shared
         self.partial = b""
         # A long write to a pipe or terminal can be interleaved with another process's.
@@ -76,7 +78,7 @@ class Console:
 
     def write(self, data: bytes) -> None:
         if not self.shared:
-            write_all(self.descriptor, data)
+            self._send(data)
             return
         data = self.partial + data
         cut = data.rfind(b"\n") + 1
@@ -86,8 +88,11 @@ class Console:
         if cut:
             with self.turn:
                 self._lock(True)
-                write_all(self.descriptor, data[:cut])
+                self._send(data[:cut])
                 self._lock(False)
+
+    def _send(self, data: bytes) -> None:
+        write_all(self.descriptor, fold(data, self.folds_as) if self.folds_as else data)
 
     def finish(self) -> None:
         if self.partial:

@@ -21,10 +21,11 @@ if TYPE_CHECKING:
     from typing import Any, Callable, Iterator
 
 NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
-RANDOM_STATES: dict[str, Callable[[Any], object]] = {
-    "random": lambda module: module.getstate(),
+# What a seed changes, and what a draw changes.
+RANDOM_STATES: dict[str, Callable[[Any], tuple[object, object]]] = {
+    "random": lambda module: (module.getstate()[1][:-1], module.getstate()),
     "numpy.random": lambda module: (module.get_state()[1].tobytes(), module.get_state()[2:]),
-    "torch": lambda module: module.get_rng_state().tolist(),
+    "torch": lambda module: (module.initial_seed(), module.get_rng_state().tolist()),
 }
 
 
@@ -37,7 +38,8 @@ class Preload:
         self.foresight = foresight
         self.original_env = dict(os.environ)
         self.variables_read: set[str] = set()
-        self.random_states = {"random": RANDOM_STATES["random"](random)}
+        self.random_states: dict[str, tuple[object, object]] = {}
+        self.note_generator("random", random)
         self.output = [tempfile.TemporaryFile() for _ in range(2)]  # noqa: SIM115
         self.loaded: list[str] = []
 
@@ -51,6 +53,7 @@ class Preload:
         for module, names, guarded in self.foresight.early:
             self.load(module, names, guarded)
             between_imports()
+        self.check_generators(may_draw=True)  # the script has seeded nothing yet
         early_modules, early_reads = set(sys.modules), self.variables_read
         self.variables_read = set()
         for module in self.foresight.late:
@@ -60,9 +63,7 @@ class Preload:
             raise Unsafe(f"the script sets {name}, which a library reads when it is imported")
         self.variables_read |= early_reads
         self.check_patches(set(sys.modules) - early_modules)
-        for name, state in self.random_states.items():
-            if RANDOM_STATES[name](sys.modules[name]) != state:
-                raise Unsafe(f"an import seeds or draws from {name}")
+        self.check_generators(may_draw=False)
         for path in _open_files() - descriptors:
             raise Unsafe(f"an import leaves {path} open")
         if _handlers() != handlers:
@@ -71,6 +72,17 @@ class Preload:
             raise Unsafe("an import starts the CUDA driver")
         if _threads_across_fork() > 1:
             raise Unsafe("an import starts a thread")
+
+    def note_generator(self, name: str, module: Any) -> None:
+        if name != "torch":
+            module.random()  # a Mersenne Twister's first draw renews its whole state, as a seed does
+        self.random_states[name] = RANDOM_STATES[name](module)
+
+    def check_generators(self, may_draw: bool) -> None:
+        for name, before in self.random_states.items():
+            now = self.random_states[name] = RANDOM_STATES[name](sys.modules[name])
+            if now[0] != before[0] or (now != before and not may_draw):
+                raise Unsafe(f"an import seeds or draws from {name}")
 
     def load(self, module: str, names: list[str], guarded: bool) -> None:
         with self.watching():
@@ -123,7 +135,7 @@ class Preload:
             def execute(module: ModuleType) -> None:
                 del loader.exec_module
                 loader.exec_module(module)
-                self.random_states[name] = RANDOM_STATES[name](module)
+                self.note_generator(name, module)
 
             loader.exec_module = execute
         return spec

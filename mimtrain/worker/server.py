@@ -121,7 +121,9 @@ class Server:
         self.holders.add(holder)
 
     def hand_over(self, request: dict[str, Any]) -> tuple[dict[str, str], list[bytes]]:
-        printed = self.preload.printed() if "rank" in request else []
+        printed = self.preload.printed()
         for file in self.preload.output:
             file.close()
+        if "rank" not in request:  # the agent's variables become the ranks' own
+            return request["env"], []
         return self.preload.environment_for(request["env"]), printed

@@ -12,4 +12,6 @@ parser.add_argument("--cfg-options", nargs="+")
 parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"])
 facts = {"argv": sys.argv[1:], "script": sys.argv[0], "env": dict(os.environ), "cwd": os.getcwd()}
 facts.update(path=sys.path, python=sys.executable, cores=len(os.sched_getaffinity(0)))
+if "BRIEF" in os.environ:
+    facts = {"argv": sys.argv[1:], "env": {}}
 os.write(1, f"PROBE {json.dumps(facts)}\n".encode())

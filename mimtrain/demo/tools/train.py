@@ -80,6 +80,7 @@ def main() -> None:
     checksum = sum(parameter.double().sum().item() for parameter in model.parameters())
     print(f"rank {rank} of {ranks} finished, weight checksum {checksum:.10f}")
     if dist.is_initialized():
+        del shared  # or gloo's threads can outlive the interpreter, and abort it
         dist.barrier()
         dist.destroy_process_group()
 
