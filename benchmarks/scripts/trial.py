@@ -1,0 +1,4 @@
+import time
+
+print(time.time())
+print(time.time())

@@ -1,0 +1,64 @@
+"""What supervision costs, and how soon a crash is answered."""
+
+from __future__ import annotations
+
+import statistics
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+from harness import TORCHRUN, Bench, alone, row
+
+
+def output(bench: Bench) -> None:
+    for ranks, megabytes in [(1, 200), (1, 2000), (2, 2000)]:
+        peaks = {"keep": 0, "train": 0}
+        started = time.monotonic()
+        command = ["mimtrain", "train", "chatter.py", "-l", "spawn", f"--nproc={ranks}", "--"]
+        with bench.running(*command, megabytes // ranks, stdout=subprocess.DEVNULL) as front:
+            while front.poll() is None:
+                with suppress(psutil.Error):
+                    for process in [front, *front.children()]:
+                        for role in set(peaks) & set(process.cmdline()):
+                            peaks[role] = max(peaks[role], process.memory_info().rss / 1e6)
+                time.sleep(0.05)
+            speed = megabytes / (time.monotonic() - started)
+        memory = f"keeper {peaks['keep']:.1f} MB, supervisor {peaks['train']:.1f} MB"
+        row(f"{megabytes} MB of output, {ranks} rank(s)", f"{speed:.0f} MB/s; {memory}", "")
+        if (ranks, megabytes) == (1, 2000):
+            sample = bench.run("mimtrain", "logs", stdout=subprocess.DEVNULL)
+            alone("`logs` of that 2 GB", [sample.seconds])
+        bench.remove(".mimtrain")
+
+
+def verdict(bench: Bench) -> None:
+    def after_crash() -> float:
+        bench.remove("crashed")
+        sample = bench.run("mimtrain", "train", "ddp.py", "--nproc=4", "--crash-once", check=False)
+        assert "failed: rank 3" in sample.output, sample.output
+        return sample.ended - sample.values("CRASH")[0]
+
+    alone("crash to verdict and exit, 4 ranks", [after_crash() for _ in range(bench.rounds)])
+
+
+def restart(bench: Bench) -> None:
+    def to_next_step(command: list[object]) -> float | None:
+        bench.remove("crashed")
+        sample = bench.run(*command, "--crash-once", check=False, timeout=45)
+        return None if sample.code else max(sample.values("FIRST_STEP")) - sample.values("CRASH")[0]
+
+    commands = {
+        "mimtrain": ["mimtrain", "train", "ddp.py", "--nproc=4", "--max-restarts=1"],
+        "torchrun": [*TORCHRUN, "--nproc_per_node=4", "--max-restarts=1", "ddp.py"],
+    }
+    rounds = 2 * bench.rounds
+    ours, theirs = (
+        list(filter(None, found)) for found in bench.paired(commands, to_next_step, rounds).values()
+    )
+    cell = "torchrun never reconnected"
+    if theirs:
+        ratio = statistics.median(theirs) / statistics.median(ours)
+        cell = f"torchrun {statistics.median(theirs):.3g} s ({ratio:.3g}x); {len(theirs)} of {rounds}"
+    title = "crash to next step, 4 ranks; restarts that reconnected"
+    row(title, f"{statistics.median(ours):.3g} s; {len(ours)} of {rounds}", cell)
