@@ -1,6 +1,7 @@
 import importlib.util
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -26,6 +27,12 @@ def require(present, reason):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("torch"):
         require(importlib.util.find_spec("torch"), "torch is not installed")
+
+
+def pytest_configure():
+    # Under nohup or `&` these are ignored, and every process that a test starts would inherit that.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

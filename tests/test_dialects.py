@@ -122,6 +122,25 @@ def test_two_waveglow_jobs_at_once(lab):
     assert probes(lab.run("resume").stdout)[0]["from"].endswith("/waveglow_1")
 
 
+def test_diffwave_is_told_to_find_its_own_checkpoint(lab):
+    lab.write(
+        "train.py",
+        """
+        import argparse, json, os
+        parser = argparse.ArgumentParser()
+        for flag in ("--config", "--rank", "--group_name"):
+            parser.add_argument(flag)
+        config = json.load(open(parser.parse_args().config))
+        dist_config, settings = config["dist_config"], config["train_config"]
+        os.makedirs("exp/ch64/logs", exist_ok=True)
+        open("exp/ch64/logs/10.pkl", "w").write("weights")
+        raise SystemExit(settings["ckpt_iter"] != "max")
+        """,
+    )
+    lab.write("c.json", '{"train_config": {"output_directory": "logs", "ckpt_iter": -1}, "dist_config": {}}')
+    assert "resuming from" in lab.run("train", ".", "c.json", "--max-restarts=1").stderr
+
+
 @pytest.mark.torch
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"], indirect=True)
 def test_pennet_under_mpi(lab, mpi):

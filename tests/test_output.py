@@ -54,6 +54,12 @@ def test_a_progress_bar_shows_before_its_line_ends(lab, launcher):
     front.wait(20)
 
 
+def test_two_streams_that_end_in_one_place_keep_their_order(lab):
+    lab.write("train.py", "import os\nfor line in range(2000): os.write(1 + line % 2, b'#%d\\n' % line)")
+    merged = lab.call("sh", "-c", '"$0" -m mimtrain train . 2>&1', lab.python).stdout
+    assert [word for word in merged.split() if word[0] == "#"] == [f"#{line}" for line in range(2000)]
+
+
 def test_a_long_silence_gets_one_notice(lab):
     lab.write("train.py", "import time; time.sleep(2)")
     source = (

@@ -55,6 +55,7 @@ class Dialect:
     mpi_port_value: str = ""
     resume: str = ""
     resume_key: str = ""
+    resume_value: str = ""
     local_rank: str = ""
     repeat_args: Sequence[str] = ()
     checkpoints: Sequence[str] = ("**/*.pth", "**/*.pt", "**/*.ckpt")

@@ -129,7 +129,7 @@ def _add_resume(job: Job, checkpoint: Path, arguments: Arguments) -> None:
     if dialect.resume == "auto":
         return
     if not resumes_by_switch(job):
-        arguments.set("resume", str(checkpoint))
+        arguments.set("resume", dialect.resume_value or str(checkpoint))
         return
     arguments.set_flag(dialect.resume, None)
     if resumes_by_name(job):
@@ -146,7 +146,7 @@ def resumes_by_name(job: Job) -> bool:
     dialect = job.program.dialect
     if resumes_by_switch(job):
         return bool(dialect.resume_key) and dialect.overrides not in ("", "none")
-    return dialect.resume != "auto"
+    return dialect.resume != "auto" and not dialect.resume_value
 
 
 def _script_words(job: Job, start: Start) -> tuple[list[str], list[str], list[str], dict[str, str]]:

@@ -110,6 +110,9 @@ class Keeper:
             for stream, (path, pipe) in self.charge["relays"].items():
                 output.redirect(int(stream), path, pipe)
         streams = [output.open_stream(console, ranks == 1 and is_shown) for console in (1, 2)]
+        if ranks == 1 and is_shown and os.path.sameopenfile(1, 2):
+            # They end in one place, and only one channel keeps a prompt after the line before it.
+            os.dup2(streams[1][1], streams[0][1], inheritable=False)
         self.stacks, stack_writer = os.pipe()
         stdin = 0 if self.charge.get("stdin", True) else os.open(os.devnull, os.O_RDONLY)
         writers = [streams[0][1], streams[1][1], stack_writer]
