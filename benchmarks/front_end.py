@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import sys
 
 from harness import PYTHON, Bench, alone, compare
 
+WITH_MMDET = {"PYTHONPATH": f"{sys.prefix}/mmdet"}
 DRY_RUN = ["mimtrain", "train", "mmdet", "mask-rcnn_r50_fpn_1x_coco", "--dry-run"]
 
 
@@ -21,6 +23,7 @@ def _completion(bench: Bench, title: str, words: str) -> None:
 
 
 def against_mim(bench: Bench) -> None:
+    bench.env.update(WITH_MMDET)
     for title, command in {
         "`--help`": ["mimtrain", "--help"],
         "dry run among mmdet's configs": DRY_RUN,
@@ -49,6 +52,7 @@ print("CHECKS", 1000 * (time.perf_counter() - started))
 
 
 def finding(bench: Bench) -> None:
+    bench.env.update(WITH_MMDET)
     _time(bench, "`list`", "mimtrain", "list")
     _time(bench, "`configs mmdet`", "mimtrain", "configs", "mmdet")
     unseen = [{"XDG_CACHE_HOME": str(bench.folder / f"cache-{number}")} for number in range(bench.rounds)]

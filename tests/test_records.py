@@ -1,6 +1,8 @@
 """runs, show, logs, stop, clean, and the metrics behind them."""
 
 import json
+import math
+import random
 import shutil
 
 import pytest
@@ -87,3 +89,17 @@ def test_scalar_formats(tmp_path, name, text):
     metrics = Metrics([tmp_path / name])
     assert metrics.summary() == {"loss": {"last": 1, "best": 1}, "acc": {"last": 7, "best": 9}}
     assert metrics.main() == "acc"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_long_scalar_log_with_torn_lines_and_nan(tmp_path, seed):
+    rng = random.Random(seed)
+    losses = [rng.choice([math.nan, *[rng.random()] * 50]) for _ in range(rng.randrange(3000, 9000))] + [0.5]
+    noise = ['{"acc": 1}\n', '{"loss": -1, "st\n', "\n", *[""] * 300]
+    rows = [json.dumps({"loss": loss, "step": step}) for step, loss in enumerate(losses, 1)]
+    (tmp_path / "a.json").write_text("".join(f"{rng.choice(noise)}{row}\n" for row in rows))
+    metrics = Metrics([tmp_path / "a.json"])
+    assert metrics.summary()["loss"] == {"last": 0.5, "best": min(filter(math.isfinite, losses))}
+    assert metrics.step == len(losses)
+    assert 200 < len(metrics.curve) < 600
+    assert all(losses[step - 1] == loss for step, loss in metrics.curve)

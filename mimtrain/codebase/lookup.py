@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import os
 import sys
@@ -47,9 +48,10 @@ class Codebase:
 class Distribution:
     """Named by its metadata folder: parsing every distribution's metadata would double a dry run's time."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        name, _, version = folder.stem.partition("-")
+    def __init__(self, site: Path, folder: str) -> None:
+        self.site = site
+        self.folder = f"{site}/{folder}"
+        name, _, version = folder.rpartition(".")[0].partition("-")
         self.name, self.version = canonical(name), version.partition("-py")[0]
 
     def read(self, name: str) -> str:
@@ -61,7 +63,8 @@ class Distribution:
 
     @functools.cached_property
     def checkout(self) -> Path | None:
-        origin = json.loads(self.read("direct_url.json") or "{}")
+        text = self.read("direct_url.json")
+        origin = json.loads(text) if text else {}
         if not origin.get("dir_info", {}).get("editable"):
             return None
         from urllib.parse import unquote, urlparse
@@ -85,67 +88,62 @@ def _search_path() -> list[Path]:
     return [Path(os.path.abspath(entry)) for entry in dict.fromkeys(entries) if os.path.isdir(entry)]
 
 
-def distributions() -> list[Distribution]:
-    return [
-        Distribution(folder / name)
-        for folder in _search_path()
-        for name in sorted(os.listdir(folder))
-        if name.endswith((".dist-info", ".egg-info"))
-    ]
+def _distributions(folder: Path) -> list[Distribution]:
+    names = sorted(name for name in os.listdir(folder) if name.endswith((".dist-info", ".egg-info")))
+    return [Distribution(folder, name) for name in names]
+
+
+def _is_checkout(folder: Path) -> bool:
+    return any(os.path.exists(folder / name) for name in ("setup.py", "pyproject.toml", ".git"))
 
 
 def _roots(package: Path) -> list[Path]:
     """Where an importable folder's tools may be. A live checkout comes before the copies in .mim."""
     roots = [package / ".mim", package]
     above = package.parent.parent if package.parent.name == "src" else package.parent
-    is_checkout = any(os.path.exists(above / name) for name in ("setup.py", "pyproject.toml", ".git"))
-    return [above, *roots] if is_checkout and package.name not in NOT_THE_PACKAGE else roots
+    return [above, *roots] if _is_checkout(above) and package.name not in NOT_THE_PACKAGE else roots
 
 
-def _is_trainable(root: Path, named: bool) -> bool:
+def _is_trainable(root: Path | str, named: bool) -> bool:
     """A plain train.py counts only in a distribution's own checkout."""
-    return any(os.path.isfile(f"{root}/{name}") for name in [TRAIN, PROJECT_FILE, *(["train.py"] * named)])
+    return any(os.access(f"{root}/{name}", os.F_OK) for name in [TRAIN, PROJECT_FILE, *["train.py"] * named])
 
 
-def _candidates(found: list[Distribution]) -> Iterator[Codebase]:
+def _editable(dist: Distribution) -> Iterator[Codebase]:
+    checkout = dist.checkout
+    if checkout and _is_trainable(checkout, named=True):
+        for module in dist.modules or [dist.name]:
+            package = checkout / ("src" if (checkout / "src" / module).is_dir() else "") / module
+            yield Codebase(module, checkout, package, None, dist.name, dist.version)
+
+
+def _importable(folder: Path, here: list[Distribution]) -> Iterator[Codebase]:
+    may_be_checkout = folder.name == "src" or _is_checkout(folder)
+    for name in filter(str.isidentifier, os.listdir(folder)):
+        base = f"{folder}/{name}"  # most names end here, and a Path for each would cost more than the look
+        if not (may_be_checkout or os.access(f"{base}/.mim", os.F_OK) or _is_trainable(base, named=False)):
+            continue
+        package = folder / name
+        for root in _roots(package):
+            is_its_own = root in (package, package / ".mim") or (package / "__init__.py").is_file()
+            if is_its_own and _is_trainable(root, named=False):
+                likely_first = sorted(here, key=lambda dist: canonical(name) not in dist.name)
+                owner = next((dist for dist in likely_first if name in dist.modules), None)
+                yield Codebase(name, root, package, None, *((owner.name, owner.version) if owner else ()))
+                break
+
+
+def installed_codebases() -> Iterator[Codebase]:
+    """In import order. Of several with one name, only the one that Python would import."""
+    seen = {"mimtrain"}
     for folder in _search_path():
-        here = [dist for dist in found if dist.folder.parent == folder]
-        for dist in here:
-            if dist.checkout and _is_trainable(dist.checkout, named=True):
-                for module in dist.modules or [dist.name]:
-                    package = (
-                        dist.checkout / ("src" if (dist.checkout / "src" / module).is_dir() else "") / module
-                    )
-                    yield Codebase(module, dist.checkout, package, None, dist.name, dist.version)
-        is_site = not any(os.path.exists(folder / name) for name in ("setup.py", "pyproject.toml", ".git"))
-        for name in filter(str.isidentifier, os.listdir(folder)):
-            base = f"{folder}/{name}"
-            maybe = not is_site or folder.name == "src" or os.path.isdir(f"{base}/.mim")
-            if not (maybe or _is_trainable(folder / name, named=False)):
-                continue
-            for root in _roots(folder / name):
-                if _is_trainable(root, named=False) and (root.parent != folder or os.path.isdir(base)):
-                    if (
-                        root.name != ".mim"
-                        and root != folder / name
-                        and not os.path.isfile(f"{base}/__init__.py")
-                    ):
-                        continue
-                    likely_first = sorted(here, key=lambda dist: canonical(name) not in dist.name)
-                    owner = next((dist for dist in likely_first if name in dist.modules), None)
-                    yield Codebase(
-                        name, root, folder / name, None, *((owner.name, owner.version) if owner else ())
-                    )
-                    break
-
-
-def installed_codebases(found: list[Distribution] | None = None) -> list[Codebase]:
-    """In import order, so that the first of a name is the one that Python would import."""
-    codebases: dict[str, Codebase] = {}
-    for codebase in _candidates(distributions() if found is None else found):
-        if codebase.name != "mimtrain" and not (codebase.package and (codebase.package / "demo") == DEMO):
-            codebases.setdefault(codebase.name, codebase)
-    return [*codebases.values(), *([] if "demo" in codebases else [Codebase("demo", DEMO)])]
+        here = _distributions(folder)
+        for codebase in itertools.chain(*map(_editable, here), _importable(folder, here)):
+            if codebase.name not in seen:
+                seen.add(codebase.name)
+                yield codebase
+    if "demo" not in seen:
+        yield Codebase("demo", DEMO)
 
 
 def _from_path(path: Path, cwd: Path) -> Codebase:
@@ -167,12 +165,12 @@ def find_codebase(name: str, cwd: Path) -> Codebase:
             raise Refusal(f"There is no {name}.", did_you_mean(path.name, siblings, "Check the path."))
         return _from_path(path, cwd)
 
-    found = distributions()
-    codebases = installed_codebases(found)
+    codebases = []
     wanted = canonical(name)
-    for codebase in codebases:
+    for codebase in installed_codebases():
         if name and wanted in (canonical(codebase.name), codebase.distribution):
             return codebase
+        codebases.append(codebase)
     if name and _is_trainable(path, named=True):
         return _from_path(path, cwd)
     known = known_codebases().get(wanted)
@@ -185,7 +183,7 @@ def find_codebase(name: str, cwd: Path) -> Codebase:
                 f"Train it as `{known.module}`, or uninstall it first: the two share a folder.",
             )
     else:
-        _refuse_if_installed(name, found)
+        _refuse_if_installed(name)
         matches = [
             codebase
             for codebase in codebases
@@ -198,15 +196,15 @@ def find_codebase(name: str, cwd: Path) -> Codebase:
     if matches:
         return matches[0]
     if known:
-        _refuse_if_installed(known.module, found)
+        _refuse_if_installed(known.module)
     names_known = [codebase.name for codebase in codebases] + list(known_codebases())
     raise NotInstalled(f"{name} is not installed.", "" if known else did_you_mean(name, names_known))
 
 
-def _refuse_if_installed(name: str, found: list[Distribution]) -> None:
-    for dist in found:
+def _refuse_if_installed(name: str) -> None:
+    for dist in itertools.chain(*map(_distributions, _search_path())):
         if canonical(name) in (dist.name, *map(canonical, dist.modules)):
-            packages = [dist.folder.parent / module for module in dist.modules]
+            packages = [dist.site / module for module in dist.modules]
             roots = [dist.checkout] if dist.checkout else [root for p in packages for root in _roots(p)]
             places = "".join(f"\n  {root / TRAIN}" for root in roots)
             raise Refusal(

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import csv
 import io
+import itertools
 import json
 import math
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Iterable, Iterator, Sequence
+from typing import IO, Any, Iterable, Iterator, Sequence
 
 from .outputs import own_files
 from .store import Run
@@ -36,15 +37,18 @@ def _blocks(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
             row = {}
 
 
-def _json_rows(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
-    decode = json.JSONDecoder().raw_decode
-    for line in lines:
-        try:
-            row = decode(line)[0]
-        except ValueError:  # a line that is still being written
-            continue
-        if isinstance(row, dict):
-            yield row
+def _decoded(lines: list[str]) -> list[Any]:
+    """Many lines in one call, less those that are torn."""
+    try:
+        return list(json.loads(f"[{','.join(lines)}]"))
+    except ValueError:
+        half = len(lines) // 2
+        return _decoded(lines[:half]) + _decoded(lines[half:]) if half else []
+
+
+def _json_rows(file: IO[str]) -> Iterator[dict[str, Any]]:
+    for lines in iter(lambda: file.readlines(1 << 16), []):
+        yield from [row for row in _decoded(lines) if type(row) is dict]
 
 
 def _numbers(rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -67,12 +71,16 @@ def read_rows(path: Path, last_bytes: int = 0) -> Iterator[dict[str, Any]]:
             yield from _numbers(_blocks(lines)) if path.suffix == ".txt" else _json_rows(lines)
 
 
+def _shape(row: dict[str, Any]) -> tuple[Any, ...]:
+    return (row.get("mode"), *row)
+
+
 class Metrics:
     """Last, lowest and highest values and a loss curve, in memory that does not grow with the log."""
 
     def __init__(self, paths: Sequence[Path], preferred: Sequence[str] = (), last_bytes: int = 0) -> None:
         self.preferred = preferred
-        self.ranges: dict[str, list[float]] = {}  # last, lowest, highest
+        self.ranges: dict[str, tuple[float, float, float]] = {}  # last, lowest, highest
         self.validation: dict[str, None] = {}
         self.curve: list[tuple[float, float]] = []
         self.step: float | None = None
@@ -80,37 +88,37 @@ class Metrics:
         self._stride = 1
         for path in paths:
             with suppress(OSError, csv.Error):
-                for row in read_rows(path, last_bytes):
-                    self._add(row)
+                for (mode, *names), alike in itertools.groupby(read_rows(path, last_bytes), _shape):
+                    while rows := list(itertools.islice(alike, 1000)):
+                        self._add(mode, dict(zip(names, zip(*map(dict.values, rows)))))
 
-    def _add(self, row: dict[str, Any]) -> None:
-        ranges = self.ranges
-        loss = "loss" if "loss" in row else "train_loss" if "train_loss" in row else None
-        is_validation = row.get("mode") == "val" or not loss
-        if is_validation and loss:
-            row = {("val/" + name if name == loss else name): value for name, value in row.items()}
-        for name, value in row.items():
-            if type(value) is float or type(value) is int:
-                found = ranges.get(name)
-                if found is None:
-                    found = ranges[name] = [value, math.inf, -math.inf]
-                    if is_validation or re.match("val|test|eval", name):
-                        self.validation[name] = None
-                found[0] = value
-                if value < found[1]:
-                    found[1] = value
-                if value > found[2]:
-                    found[2] = value
-        if loss and not is_validation and isinstance(row[loss], (int, float)):
-            self._losses += 1
+    def _add(self, mode: object, columns: dict[str, Sequence[Any]]) -> None:
+        loss = "loss" if "loss" in columns else "train_loss" if "train_loss" in columns else None
+        is_validation = mode == "val" or not loss
+        for name, column in columns.items():
+            numbers = [value for value in column if type(value) is float or type(value) is int]
+            if numbers:
+                name = f"val/{name}" if is_validation and name == loss else name
+                if name not in self.ranges and (is_validation or re.match("val|test|eval", name)):
+                    self.validation[name] = None
+                _, low, high = self.ranges.get(name, (0, math.inf, -math.inf))
+                # NaN never wins a comparison, so it must not come first.
+                self.ranges[name] = (numbers[-1], min(low, *numbers), max(high, *numbers))
+        if loss and not is_validation:
+            self._extend_curve(columns[loss], columns.get("step"))
             # mmcv 1.x counts `iter` within the epoch.
-            counters = ("epoch",) if "mode" in row and row.get("epoch", 1) > 1 else COUNTERS
-            self.step = next((row[name] for name in counters if name in row), self._losses)
-            if self._losses % self._stride == 0 and math.isfinite(row[loss]):
-                step = row.get("step")
-                self.curve.append((step if isinstance(step, (int, float)) else self._losses, row[loss]))
-                if len(self.curve) >= CURVE_POINTS:
-                    self.curve, self._stride = self.curve[1::2], self._stride * 2
+            counters = ("epoch",) if mode and columns.get("epoch", [1])[-1] != 1 else COUNTERS
+            self.step = next((columns[name][-1] for name in counters if name in columns), self._losses)
+
+    def _extend_curve(self, losses: Sequence[Any], steps: Sequence[Any] | None) -> None:
+        before = self._losses
+        self._losses += len(losses)
+        while self._losses // self._stride >= CURVE_POINTS:
+            self.curve, self._stride = self.curve[1::2], self._stride * 2
+        for index in range(-(before + 1) % self._stride, len(losses), self._stride):
+            step = steps[index] if steps and isinstance(steps[index], (int, float)) else before + index + 1
+            if isinstance(losses[index], (int, float)) and math.isfinite(losses[index]):
+                self.curve.append((step, losses[index]))
 
     def names(self) -> list[str]:
         return [name for name in self.ranges if name not in COUNTERS and not NOT_RESULTS.fullmatch(name)]
@@ -126,7 +134,7 @@ class Metrics:
         )
 
     def last(self, name: str) -> float | None:
-        value = self.ranges.get(name, [math.nan])[0]
+        value = self.ranges[name][0] if name in self.ranges else math.nan
         return value if math.isfinite(value) else None
 
     def summary(self) -> dict[str, dict[str, float | None]]:

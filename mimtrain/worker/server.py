@@ -45,6 +45,8 @@ def serve(user_path: list[str]) -> None:
     except Forked as forked:
         request, stacks = forked.args
     run_as_main(request, stacks, *server.hand_over(request))
+    if "rank" not in request:
+        os._exit(0)  # torchrun's agent has nothing to save, and unloading torch takes a third of a second
 
 
 class Server:
