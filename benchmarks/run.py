@@ -7,6 +7,7 @@ import inspect
 import tempfile
 from pathlib import Path
 
+import faults
 import front_end
 import starting
 import supervising
@@ -15,7 +16,7 @@ from harness import CODEBASES, PYTHON, Bench, row
 
 CASES = {
     f"{group.__name__}.{name}": case
-    for group in (starting, supervising, sweeping, front_end)
+    for group in (starting, supervising, sweeping, front_end, faults)
     for name, case in vars(group).items()
     if inspect.isfunction(case) and case.__module__ == group.__name__ and not name.startswith("_")
 }

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import statistics
 import subprocess
 import time
 from contextlib import suppress
 
 import psutil
-from harness import TORCHRUN, Bench, alone, row
+from harness import TORCHRUN, Bench, alone, compare, row
 
 
 def output(bench: Bench) -> None:
@@ -45,20 +44,17 @@ def verdict(bench: Bench) -> None:
 def restart(bench: Bench) -> None:
     def to_next_step(command: list[object]) -> float | None:
         bench.remove("crashed")
-        sample = bench.run(*command, "--crash-once", check=False, timeout=45)
+        sample = bench.run(*command, "--crash-once", check=False, timeout=30)
         return None if sample.code else max(sample.values("FIRST_STEP")) - sample.values("CRASH")[0]
 
+    torchrun = [*TORCHRUN, "--nproc_per_node=4", "--max-restarts=1"]
+    own_store = ["env", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1", *torchrun, "--standalone"]
     commands = {
         "mimtrain": ["mimtrain", "train", "ddp.py", "--nproc=4", "--max-restarts=1"],
-        "torchrun": [*TORCHRUN, "--nproc_per_node=4", "--max-restarts=1", "ddp.py"],
+        "torchrun": [*torchrun, "ddp.py"],
+        "torchrun with a new store": [*own_store, "ddp.py"],
     }
-    rounds = 2 * bench.rounds
-    ours, theirs = (
-        list(filter(None, found)) for found in bench.paired(commands, to_next_step, rounds).values()
-    )
-    cell = "torchrun never reconnected"
-    if theirs:
-        ratio = statistics.median(theirs) / statistics.median(ours)
-        cell = f"torchrun {statistics.median(theirs):.3g} s ({ratio:.3g}x); {len(theirs)} of {rounds}"
-    title = "crash to next step, 4 ranks; restarts that reconnected"
-    row(title, f"{statistics.median(ours):.3g} s; {len(ours)} of {rounds}", cell)
+    samples = bench.paired(commands, to_next_step)
+    ours, *others = (f"{sum(map(bool, found))} of {len(found)}" for found in samples.values())
+    row("restarts that reconnected, 4 ranks", ours, ", ".join(map(" ".join, zip([*samples][1:], others))))
+    compare("crash to next step", {name: found for name, found in samples.items() if all(found)}, float)

@@ -13,9 +13,9 @@ KEY = "optim_wrapper.optimizer.lr"
 
 def sixteen_trials(bench: Bench) -> None:
     def afresh(command: list[object]) -> Sample:
-        bench.remove("W", ".mimtrain")
+        bench.remove("W*", ".mimtrain")
         sample = bench.run(*command)
-        assert len(list(bench.folder.glob("W/**/epoch_2.pth"))) == 16, sample.output[-3000:]
+        assert len(list(bench.folder.glob("W*/**/epoch_2.pth"))) == 16, sample.output[-3000:]
         return sample
 
     rates = " ".join(f"0.{step:02}" for step in range(1, 17))

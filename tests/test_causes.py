@@ -73,7 +73,7 @@ def test_a_real_mmcv_mismatch(lab, use):
         ("ImportError(\"No module named 'ftfy'\")", "provides `ftfy`"),
         ("ImportError(\"No module named 'pkg_resources'\")", "setuptools<81"),
         ("ImportError(\"No module named 'mmcv._ext'\")", "compiled mmcv"),
-        ("AssertionError('MMCV==2.2.0 is used but incompatible.')", "outside the range"),
+        ("AssertionError('MMCV==2.2.0 is used but incompatible.')", "in the range"),
         ("ImportError('Failed to import custom modules from x')", "custom_imports"),
         ("__import__('yapf')", "yapf's cache"),
     ],

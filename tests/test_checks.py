@@ -52,7 +52,19 @@ def test_nothing_that_argparse_takes_is_refused(strict):
     check()
 
 
-@pytest.mark.parametrize("ending", ["more(parser); parser.parse_args()", "parser.parse_known_args()"])
+def test_the_demo_is_checked_too(lab):
+    assert "Did you mean --work-dir" in lab.refusal("train", "demo", "tiny", "--wrok-dir", "w")
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "more(parser); parser.parse_args()",
+        "parser.parse_known_args()",
+        "own = argparse.ArgumentParser(parents=[common()]); own.parse_args()",
+        "own = argparse.ArgumentParser(**settings); own.parse_args()",
+    ],
+)
 def test_a_parser_that_may_take_more_is_not_checked(lab, ending):
     lab.write("train.py", STRICT + ending)
     assert "--other" in lab.run("train", ".", lab.write("c.py"), "--other", "--dry-run").stdout

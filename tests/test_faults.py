@@ -88,6 +88,16 @@ def test_one_of_our_processes_is_killed(lab, launcher, victim):
         assert f"rank {last_rank(launcher)} on" in verdict(lab.output())
 
 
+def test_a_stop_before_any_rank_has_started_is_no_success(lab, launcher):
+    lab.write(lab.site / "torch/__init__.py", "import time\nopen('importing', 'w')\ntime.sleep(60)")
+    lab.write("train.py", "import torch")
+    front = lab.launch("train", ".", *launcher)
+    until((lab / "importing").exists)
+    front.terminate()
+    assert front.wait(20) == 143
+    assert lab.json("runs")[0]["state"] == "stopped"
+
+
 def test_usr1_reaches_the_scripts_and_stops_nothing(lab, launcher):
     front, _ = start(lab, launcher, "save")
     front.send_signal(signal.SIGUSR1)

@@ -123,7 +123,7 @@ class Script:
             return False
         if any(call.args or call.keywords for call in parsing) or not all(map(_literal_names, adding)):
             return False
-        if re.search(r"parents\s*=|prefix_chars|\(\s*(argparse\.)?ArgumentParser\s*\)", self.text):
+        if re.search(r"prefix_chars|\(\s*(argparse\.)?ArgumentParser\s*\)", self.text):
             return False
         parsers = {getattr(getattr(call.func, "value", None), "id", None) for call in parsing + adding}
         made = set()
@@ -136,7 +136,8 @@ class Script:
                 standard = getattr(getattr(maker, "value", None), "id", "") == "argparse" or re.search(
                     rf"from argparse import .*\b{getattr(maker, 'id', '-')}\b", self.text
                 )
-                if standard or getattr(maker, "attr", "").endswith("_group"):
+                inherits = any(keyword.arg in ("parents", None) for keyword in node.value.keywords)
+                if (standard and not inherits) or getattr(maker, "attr", "").endswith("_group"):
                     made.add(getattr(node.targets[0], "id", ""))
                     explained.add(node.targets[0])
         uses = [node for node in self.nodes if isinstance(node, ast.Name) and node.id in parsers]

@@ -41,6 +41,10 @@ def split_words(words: Sequence[str], takes_value: dict[str, bool], most_names: 
 
 
 class LaunchCommand(click.Command):
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        options, *names = super().collect_usage_pieces(ctx)
+        return [*names, options, "[SCRIPT ARGS]"]
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
         takes_value = {flag: not option.is_flag for option in options for flag in option.opts}
@@ -81,7 +85,7 @@ def launch_options(verb: str) -> Callable[[Any], Any]:
                 function = click.option(
                     *option.flags, name, default=None, help=option.help + default, **kind
                 )(function)
-        return click.command(cls=LaunchCommand, options_metavar="[OPTIONS] [SCRIPT ARGS]")(function)
+        return click.command(cls=LaunchCommand)(function)
 
     return decorate
 

@@ -80,6 +80,7 @@ class Attempt:
     ) -> Ending:
         try:
             self.start(env, server)
+            self.follow_orders()  # a stop during the warm start leaves nothing to wait for
             while not self.is_over():
                 self.wait()
                 self.follow_orders()

@@ -62,6 +62,8 @@ def _carry_out(job: Job, run: Run, in_batch: bool = False, trusted: bool = False
         if verdict.state == "pending":
             note(verdict.text)
             verdict = requeue.go_back_to_queue(run, verdict)
+    if verdict.state == "stopped" and not verdict.cause and job.request.verb == "train" and can_resume(job):
+        verdict = verdict._replace(text=f"{verdict.text}\nNext: `mimtrain resume {run.id}` continues it.")
     state = "" if verdict.text.startswith(verdict.state) else f"{verdict.state}: "
     return Outcome(verdict.code, f"run {run.id} {state}{verdict.text}", signal=signals.stop)
 
