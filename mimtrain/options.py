@@ -46,7 +46,7 @@ def _text(value: Any) -> str:
     text = str(value)
     if (
         isinstance(value, bool)
-        or not isinstance(value, (str, int, os.PathLike))
+        or not isinstance(value, (str, int, float, os.PathLike))
         or re.search(r"[\0\r\n]|^$", text)
     ):
         raise ValueError("one line of text")

@@ -2,8 +2,10 @@
 
 import json
 import shlex
+import textwrap
 
 import pytest
+import yaml
 from lab import probes
 
 from mimtrain.codebase.dialect import KEYS
@@ -27,6 +29,59 @@ def test_how_a_script_takes_its_config(lab, flag):
     assert words(lab, "train", ".", "kd") == f"{flag} configs/deep/kd.yaml".replace(
         "config ", "", flag == "config"
     )
+
+
+SUBCOMMAND = script("'--config'") + "fit = commands.add_parser('fit')\nfit.add_argument('--device')"
+CLICK = "import click\n@click.option('--cfg', 'path')\n@click.option('--gpus', type=int)\ndef main(): pass"
+
+
+@pytest.mark.parametrize(
+    ("source", "given", "expected"),
+    [
+        (script("'--config', action='append'"), "c.yaml --config b", "--config c.yaml --config b"),
+        (script("'--config', nargs='+'"), "c.yaml --config b", "--config c.yaml b"),
+        (script("'model'", "'config'"), "c.yaml resnet", "resnet c.yaml"),
+        (script("'model'", "'config'"), "resnet c.yaml", "resnet c.yaml"),
+        (script("'data'", "'--config'"), "images", "images"),
+        (SUBCOMMAND, "c.yaml fit", "--config c.yaml fit --device cpu"),
+        (script("'--rank', default=8", "'--world_size'"), "", ""),
+        (script("'--port', help='for visdom'"), "--nproc=2", ""),
+        (script("'--port', help='of the master'"), "--nproc=2 --port=2345", "--port 2345"),
+        (CLICK, "c.yaml -l none --gpus=2", "--gpus 2 --cfg c.yaml"),
+        ("from opts import parse\nparse()", "c.yaml", "--cfg c.yaml"),
+    ],
+)
+def test_arguments_go_where_the_script_takes_them(lab, source, given, expected):
+    lab.write("train.py", source)
+    lab.write("opts.py", "def parse():\n" + textwrap.indent(script("'--cfg'"), "    "))
+    lab.write("c.yaml", "a: 1")
+    assert words(lab, "train", ".", *given.split()) == expected
+
+
+def test_a_rank_flag_that_another_module_reads(lab):
+    lab.write(
+        "train.py",
+        script("'--local_rank'") + "import os, sys\nprint(sys.argv[1], 'LOCAL_RANK' in os.environ)",
+    )
+    assert "--local_rank=1 True" in lab.run("train", ".", "-l", "spawn", "--nproc=2").stdout
+
+
+def test_a_rewritten_config_changes_only_what_was_named(lab):
+    lab.write(
+        "train.py", script("'--config', default='c.yaml'") + "print(open(parser.parse_args().config).read())"
+    )
+    lab.write("mimtrain.toml", "overrides = 'rewrite'")
+    assert "Give CONFIG" in lab.refusal("train", ".", "--cfg-options", "lr=1")
+    lab.write("c.yaml", "a: &x {p: 0.1}\nb: *x\nlr: 1e-3\nname: x\nsizes: [1]")
+    done = lab.run("train", ".", "--cfg-options=a.p=.5", "lr=1e-5", "name=007", "sizes=(2, 3)")
+    expected = {"a": {"p": 0.5}, "b": {"p": 0.1}, "lr": 1e-5, "name": "007", "sizes": [2, 3]}
+    assert yaml.safe_load(done.stdout) == expected
+
+
+def test_a_module_in_a_src_layout(lab):
+    lab.write("src/pkg/train.py", "print(__spec__.name)")
+    lab.write("mimtrain.toml", "module = 'pkg.train'")
+    assert lab.run("train", ".").stdout == "pkg.train\n"
 
 
 def test_nothing_is_added_on_a_guess(lab):
@@ -64,6 +119,8 @@ def test_override_styles(lab, style, declared, given, expected):
         ("overrides = 'pair'", "Did you mean pairs"),
         ("rank_args = ['{rnak}']", "Did you mean rank"),
         ("extends = 'mmlab'", "openmmlab"),
+        ("checkpoints = ['**.pt']", "`checkpoints` has the pattern"),
+        ("scalars = ['.']", "`scalars` has the pattern"),
     ],
 )
 def test_a_wrong_dialect(lab, toy, text, complaint):

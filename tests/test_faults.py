@@ -53,6 +53,26 @@ def test_a_rank_fails(lab, launcher, fault, code, words):
     assert [(run["state"], run["exit_code"]) for run in lab.json("runs")] == [("failed", code)]
 
 
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("atexit.register(print, 'summary\\n' * 40, file=sys.stderr); raise KeyError('mine')", "KeyError"),
+        ("class T:\n def __init__(s): open('absent')\n def __del__(s): s.file\nT()", "FileNotFoundError"),
+        ("raise RuntimeError('the data server: Connection refused')", "the data server"),
+        ("print('a warning', file=sys.stderr); print('loss is nan'); sys.exit(1)", "loss is nan"),
+    ],
+)
+def test_other_output_does_not_hide_the_cause(lab, source, words):
+    lab.write(
+        "train.py", f"import atexit, os, sys, time\ntime.sleep(60 * (os.environ['RANK'] == '0'))\n{source}"
+    )
+    started = time.monotonic()
+    text = verdict(lab.run("train", ".", "-l", "spawn", "--nproc=2", code=1).stderr)
+    assert "failed: rank 1 on" in text
+    assert words in text
+    assert time.monotonic() - started < 50  # rank 0 was stopped
+
+
 def test_a_rank_hangs(lab, launcher):
     lab.script("faulty.py")
     errors = lab.run("train", "faulty.py", *launcher, "--stall-timeout=3", "--", "hang", code=124).stderr

@@ -189,3 +189,22 @@ def test_completion_in_a_real_shell(lab, toy, shell):
     terminal.sendline("mimtrain tra\tto\tc.p\t")
     assert terminal.expect(["succeeded", pexpect.TIMEOUT]) == 0, terminal.before
     terminal.close()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text", "expected"),
+    [
+        (
+            "yaml",
+            "# ../b.yaml\n_base_: ../b.yaml\nx: !!python/tuple [1]",
+            '# ../b.yaml\n_base_: "@"\nx: !!python/tuple [1]',
+        ),
+        ("yaml", "_base_:\n  - '../b.yaml'\nx: ../b.yaml", '_base_:\n  - "@"\nx: ../b.yaml'),
+        ("json", '{"_base_": [\n"../b.json"]} // mine', '{"_base_": [\n"@"]} // mine'),
+    ],
+)
+def test_a_copy_keeps_its_bases_and_its_text(lab, toy, suffix, text, expected):
+    base = lab.write(toy / f".mim/configs/b.{suffix}", "{}")
+    lab.write(toy / f".mim/configs/deep/mine.{suffix}", text)
+    lab.run("configs", "toy", "mine", "--copy", f"copy.{suffix}")
+    assert (lab / f"copy.{suffix}").read_text() == expected.replace("@", str(base))

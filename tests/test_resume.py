@@ -68,6 +68,47 @@ def test_a_script_that_cannot_resume_is_never_started_over_its_checkpoint(lab):
     assert (lab / "model.pth").read_text() == "x"
 
 
+@pytest.mark.parametrize("name", ["elsewhere_%d.pth", "out/state_%d"])
+def test_a_checkpoint_that_nothing_describes_is_kept_and_can_be_stated(lab, name):
+    source = lab.script("stepper.py", "train.py").read_text()
+    lab.write("train.py", source.replace('folder / f"step_{step}.pth"', f"{name!r} % step"))
+    assert "Not restarted" in lab.run("train", ".", "--max-restarts=1", "--crash-after", "2", code=1).stderr
+    lab.write("mimtrain.toml", "checkpoints = ['state_*', '../elsewhere_*']")
+    assert lab.run("resume").stdout == "from step 2\n"
+
+
+def test_a_later_runs_checkpoints_are_not_overwritten(lab, crashed):
+    first = lab.json("show")["id"]
+    lab.run("train", ".", "--steps=1")
+    assert "has since saved" in lab.refusal("resume", first)
+    shutil.copytree(lab / "out", lab / "copy")
+    assert lab.run("resume", first, "--work-dir=copy").stdout == "from step 2\n"
+
+
+@pytest.mark.torch
+def test_weights_alone_are_not_resumed_from(lab):
+    lab.write(
+        "train.py",
+        """
+        import argparse, os, torch
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--output-dir", default=".")
+        parser.add_argument("--resume")
+        resume = parser.parse_args().resume
+        model = torch.nn.Linear(1, 1)
+        torch.save(torch.optim.SGD(model.parameters(), 0.1).state_dict(), "checkpoint.pth")
+        torch.save(model.state_dict(), "the_best_model.pth")
+        print(os.path.basename(resume))
+        """,
+    )
+    assert lab.run("train", ".", "--max-restarts=1").stdout == "checkpoint.pth\n"
+
+
+def test_a_warning_about_a_module_does_not_prevent_a_restart(lab):
+    lab.write("train.py", "raise SystemExit(\"falling back: No module named 'apex'\")")
+    assert "restart 1 of 1" in lab.run("train", ".", "--max-restarts=1", code=1).stderr
+
+
 def test_a_second_live_run_in_one_work_dir(lab):
     run = lab.run("train", lab.script("stepper.py"), "--seconds=100", "--detach").stdout.strip()
     assert run in lab.refusal("train", "stepper.py")

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lab import until
 
+from mimtrain.codebase.config_file import read_config
 from mimtrain.sweep.grid import parse_axes
 from mimtrain.sweep.pool import Pool
 
@@ -140,3 +141,70 @@ def test_a_terminal_gets_a_live_table(lab):
     terminal.expect("Best trial")
     terminal.expect(pexpect.EOF)
     assert terminal.wait() == 0
+
+
+SCORER = """
+import argparse, json, os, sys
+parser = argparse.ArgumentParser()
+parser.add_argument("--config", default="a.json")
+parser.add_argument("--output-dir")
+parser.add_argument("--seed", type=int, default=0)
+parser.add_argument("--sizes", nargs="+", type=int, default=[])
+args = parser.parse_args()
+os.makedirs(args.output_dir)
+score = json.load(open(args.config))["scores"][args.seed] + sum(args.sizes)
+with open(f"{args.output_dir}/log.jsonl", "w") as log:
+    print(json.dumps({"train_acc": -score, "val_acc": score}), file=log)
+"""
+
+
+def means(found):
+    return [point["mean"] for point in found["points"]]
+
+
+def test_configs_can_be_searched_and_a_changed_one_is_rerun(lab):
+    lab.write("train.py", SCORER)
+    lab.write("a.json", '{"scores": [1]}')
+    lab.write("b.json", '{"scores": [2]}')
+    for grid, before, after in [
+        ("--config a.json b.json", [2, 1], [5, 2]),
+        ("--sizes '1 2' 0", [4, 1], [8, 5]),
+    ]:
+        for score, expected in [(1, before), (5, after)]:
+            lab.write("a.json", f'{{"scores": [{score}]}}')
+            assert means(lab.json(*SWEEP, "-S", grid)) == expected
+
+
+def test_a_config_edited_during_the_sweep_is_not_ranked_as_the_old_one(lab):
+    lab.write("train.py", SCORER + "open('a.json', 'a').write(' ')")
+    lab.write("a.json", '{"scores": [1, 2]}')
+    done = lab.run(*SWEEP, "--repeats=2", "-j1", code=1)
+    assert "The config has changed" in done.stderr
+
+
+def test_an_imported_base_counts_as_part_of_the_config(tmp_path):
+    (tmp_path / "base.py").write_text("a = 1")
+    (tmp_path / "c.py").write_text("with read_base():\n    from .base import *")
+    assert read_config(tmp_path / "c.py").files == [tmp_path / "c.py", tmp_path / "base.py"]
+
+
+def test_a_diverged_repeat_counts_as_failed(lab):
+    lab.write("train.py", SCORER)
+    lab.write("a.json", '{"scores": [3, NaN]}')
+    (point,) = lab.json(*SWEEP, "--repeats=2")["points"]
+    assert (point["mean"], point["succeeded"], point["failed"]) == (3, 1, 1)
+
+
+def test_a_trial_that_cannot_resume_is_rerun_in_a_new_folder(lab):
+    lab.write("train.py", SCORER + "open(f'{args.output_dir}/model.pt', 'w')\nopen('ready')")
+    lab.write("a.json", '{"scores": [1]}')
+    lab.run(*SWEEP, "--repeats=1", code=1)
+    lab.write("ready")
+    assert means(lab.json(*SWEEP, "--repeats=1")) == [1]
+    assert len(list(lab.folder.glob("W/*/model.pt"))) == 2
+
+
+def test_a_switch_that_is_on_by_default_can_be_searched(lab):
+    lab.write("train.py", "parser.add_argument('--amp', action=BooleanOptionalAction, default=True)")
+    commands = lab.run("gridsearch", ".", "-S", "--amp true false", "--dry-run").stdout.splitlines()
+    assert [command.split()[-1] for command in commands] == ["--amp", "--no-amp"]

@@ -55,6 +55,23 @@ PROBES = {
     "a library that prints and sets": ("import os, torch, easydict\nprint(os.environ['MINE'])", "warm"),
     "a library that only draws": ("import torch, addict\nprint(1)", "warm"),
     "a library that seeds random": ("import random, tqdm\nprint(random.random())", "cold"),
+    "a file left open": (
+        "import torch\ndef f(): pass\nlog = open(1, 'w', closefd=False)\nlog.write('result')",
+        "warm",
+    ),
+    "TMPDIR after torch": (
+        "import os, tempfile, torch\nos.environ['TMPDIR'] = os.getcwd()\nprint(tempfile.gettempdir())",
+        "warm",
+    ),
+    "a usual preamble": (
+        "import pathlib, psutil, warnings\nwarnings.filterwarnings('ignore')\n"
+        "print(pathlib.Path(__file__).resolve().parent, 'a,b'.split(','))\nimport torch",
+        "warm",
+    ),
+    "a warning that is turned off": (
+        "import warnings\nwarnings.simplefilter('ignore')\nimport pandas\nprint(1)",
+        "cold",
+    ),
     "an import error": ("import torch, yacs", "cold"),
     "an exception": ("import torch\ndef f(): raise KeyError('x')\nf()", "warm"),
 }
@@ -77,6 +94,7 @@ def test_warm_equals_cold(lab, name):
         "addict": "import numpy, random, torch\nrandom.random(), numpy.random.rand(), torch.rand(1)",
         "tqdm": "import random\nrandom.seed(3)",
         "yacs": "import absent",
+        "pandas": "import warnings\nwarnings.warn('old')",
     }
     for module in filter(source.__contains__, libraries):
         lab.write(lab.site / module / "__init__.py", libraries[module])

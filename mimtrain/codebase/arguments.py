@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from typing import Sequence
 
 from ..errors import Refusal
+from .infer import POSITIONALS
 from .program import Program
 from .script import REMAINDER, Group
 
@@ -44,8 +46,9 @@ class Arguments:
         kept, taking = [], False
         for group in self.groups:
             word = group.words[0]
-            if word == REWRITE_FLAG or (taking and "=" in word and not word.startswith("-")):
-                taking = True
+            is_flag = word.partition("=")[0] == REWRITE_FLAG
+            if is_flag or (taking and "=" in word and not word.startswith("-")):
+                taking, word = True, word.partition("=")[2] if is_flag else word
                 self.overrides.update([word.partition("=")[::2]] if "=" in word else [])
             else:
                 taking = False
@@ -88,9 +91,41 @@ class Arguments:
         dropped = {index for where, _ in self._occurrences(spelling) for index in where}
         self.groups = [group for index, group in enumerate(self.groups) if index not in dropped]
 
-    def set_flag(self, spelling: str, value: str | None) -> None:
+    def set_flag(self, spelling: str, *values: str) -> None:
         self.drop(spelling)
-        self.flags += [spelling] if value is None else spelt(spelling, value)
+        self._add_flag(spelling, values)
+
+    def _add_flag(self, spelling: str, values: Sequence[str]) -> None:
+        words = spelt(spelling, values[0]) if len(values) == 1 else [spelling, *values]
+        flag = self.script.flag(spelling.rstrip("="))
+        if flag and flag.in_subcommand:
+            self.groups.append(Group(flag, words))
+        else:
+            self.flags += words
+
+    def add_config(self, path: str) -> None:
+        """Before any that the user gave the script directly."""
+        spelling = self.dialect.config
+        flag, own = self.script.flag(spelling.rstrip("=")), self._occurrences(spelling)
+        if not self.can_set("config"):
+            self.positionals.append(path)
+        elif not own:
+            self.set("config", path)
+        elif flag and flag.takes_several:
+            self.set_flag(spelling, path, *own[-1][1])
+        elif flag and flag.keywords.get("action") == "append":
+            self._add_flag(spelling, [path])
+        else:
+            raise Refusal(f"The script takes one config, and got CONFIG and {spelling}.", "Give one of them.")
+
+    def _add_positional(self, thing: str, value: str) -> None:
+        names = [flag.names[0] for flag in self.script.positionals]
+        place = next((n for n, name in enumerate(names) if re.fullmatch(POSITIONALS[thing], name, re.I)), 0)
+        bare = [group for group in self.groups if not group.flag and group.words[0][:1] != "-"]
+        for group in bare[: max(0, place - len(self.positionals))]:
+            self.groups.remove(group)
+            self.positionals += group.words
+        self.positionals.append(value)
 
     def can_set(self, thing: str) -> bool:
         spelling, key = getattr(self.dialect, thing), getattr(self.dialect, f"{thing}_key", "")
@@ -102,7 +137,7 @@ class Arguments:
         if not self.can_set(thing):
             raise unknown_spelling(self.program, thing)
         if spelling == "positional":
-            self.positionals.append(value)
+            self._add_positional(thing, value)
         elif spelling:
             self.set_flag(spelling, value)
         else:

@@ -7,6 +7,7 @@ import hashlib
 import importlib.util
 import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Sequence
@@ -20,6 +21,9 @@ from .script import parse_python
 from .search import list_configs
 
 INDEX = "model-index.yml"
+# In YAML, JSON or TOML, found as text so that the copy keeps its comments and tags.
+BASES = re.compile(rb"""(?m)^[^#\n]*\b(_base_|_BASE_|BASE)['"]?\s*[:=](\s*\[[^\]]*\]|.*(\n\s*- .*)*)""")
+BASE_NAME = re.compile(rb"""(['"]?)([^\s'"\[\],]+\.(?:ya?ml|json|toml|py))\1""")
 
 
 def _read_index(path: Path, root: Path, read: dict[str, int]) -> dict[str, dict[str, Any]]:
@@ -80,15 +84,12 @@ def _rebased(source: Path) -> bytes:
     """The config's text, with the paths in `_base_` made absolute."""
     data = source.read_bytes()
     if source.suffix != ".py":
-        values = load_data(source)
-        for key in ("_base_", "_BASE_", "BASE") if isinstance(values, dict) else ():
-            bases = values.get(key) or []
-            for base in bases if isinstance(bases, list) else [bases]:
-                if base and (source.parent / str(base)).is_file():
-                    data = data.replace(
-                        os.fsencode(base), os.fsencode(os.path.abspath(source.parent / base)), 1
-                    )
-        return data
+
+        def absolute(found: re.Match[bytes]) -> bytes:
+            path = os.path.abspath(source.parent / os.fsdecode(found[2]))
+            return os.fsencode(json.dumps(path, ensure_ascii=False)) if os.path.isfile(path) else found[0]
+
+        return BASES.sub(lambda entry: BASE_NAME.sub(absolute, entry[0]), data)
     try:
         tree = parse_python(data, source)
     except SyntaxError:  # a template: inherit from it instead

@@ -6,6 +6,7 @@ import ast
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Mapping
@@ -59,6 +60,10 @@ def _with_bases(path: Path, files: list[Path], including: tuple[Path, ...]) -> A
         raise Refusal(f"{path} is its own `_base_`.", "Remove the loop.")
     files.append(path)
     values = _load(path)
+    for base in _imported_bases(path):
+        if base not in files:
+            with suppress(Refusal):
+                _with_bases(base, files, ())
     if not isinstance(values, dict):
         return UNKNOWN
     if {"defaults", "base", "BASE", "_BASE_", "inherit", "include", "includes", "extends"} & set(values):
@@ -70,6 +75,14 @@ def _with_bases(path: Path, files: list[Path], including: tuple[Path, ...]) -> A
         found = _find_base(base, path)
         merged = _merge(merged, _with_bases(found, files, (*including, path)) if found else UNKNOWN)
     return _merge(merged, values)
+
+
+def _imported_bases(path: Path) -> list[Path]:
+    """As under mmengine's `with read_base():`."""
+    text = path.read_bytes() if path.suffix == ".py" else b""
+    found = re.findall(rb"(?m)^ +from (\.+)([\w.]+) import", text)
+    stems = [path.joinpath(*[".."] * len(dots), *name.decode().split(".")) for dots, name in found]
+    return [base for base in (Path(os.path.normpath(f"{stem}.py")) for stem in stems) if base.is_file()]
 
 
 def _find_base(base: object, path: Path) -> Path | None:
@@ -178,10 +191,24 @@ def _evaluate(node: ast.AST, names: Mapping[Any, Any]) -> Any:
     return UNKNOWN
 
 
+def _typed(text: str) -> Any:
+    for read in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError):
+            return json.loads(json.dumps(read(text), default=lambda _: text))
+    return text
+
+
+def _unshared(value: Any) -> Any:
+    """A YAML alias is the same object in two places, and an override is for one of them."""
+    if isinstance(value, dict):
+        return {key: _unshared(inner) for key, inner in value.items()}
+    return list(map(_unshared, value)) if isinstance(value, list) else value
+
+
 def rewritten(path: Path, overrides: Mapping[str, str]) -> str:
     """The text of a copy of a JSON or YAML config, with values replaced."""
     try:
-        values = load_data(path) if path.suffix in (".json", ".yaml", ".yml") else None
+        values = _unshared(load_data(path)) if path.suffix in (".json", ".yaml", ".yml") else None
     except ValueError as error:
         raise Refusal(f"{path} does not parse: {error}", "Correct that line.") from None
     if not isinstance(values, dict):
@@ -194,13 +221,10 @@ def rewritten(path: Path, overrides: Mapping[str, str]) -> str:
         )
         if not (isinstance(holder, dict) or isinstance(index, int)):
             raise Refusal(f"{path} has no `{parent}` to hold `{key}`.", "Check the key.")
-        try:
-            is_text = isinstance(ConfigFile(values).get(key), str)
-            holder[index] = (
-                text if is_text else json.loads({"True": "true", "False": "false"}.get(text, text))
-            )
-        except ValueError:
-            holder[index] = text
+        old = ConfigFile(values).get(key)
+        # PyYAML reads 1e-3 as text, and other readers as a number.
+        is_text = isinstance(old, str) and not re.fullmatch(r"[-+]?[\d.]+[eE][-+]?\d+", old)
+        holder[index] = text if is_text else _typed(text)
     if path.suffix == ".json":
         return json.dumps(values, indent=2) + "\n"
     import yaml

@@ -80,6 +80,10 @@ class Dialect:
     recognise: Sequence[str] = ()
     recognise_files: Sequence[str] = ()
 
+    @property
+    def states_checkpoints(self) -> bool:
+        return self.checkpoints is not Dialect.checkpoints
+
 
 KEYS = {
     **{entry.name: str(entry.type) for entry in fields(Dialect) if entry.name != "name"},
@@ -120,8 +124,16 @@ def _check(path: Path, key: str, value: Any) -> None:
             if name not in PLACEHOLDERS:
                 hint = did_you_mean(name, PLACEHOLDERS, f"Known: {', '.join(PLACEHOLDERS)}.")
                 raise Refusal(f"{path}: `{key}` has an unknown placeholder {{{name}}}.", hint)
-        if key.endswith(("checkpoints", "scalars")) and (not text or Path(text).is_absolute()):
-            raise Refusal(f"{path}: `{key}` has the pattern {text!r}.", "Write patterns from the work dir.")
+        if key.endswith(("checkpoints", "scalars")) and not _is_pattern(Path(text)):
+            raise Refusal(
+                f"{path}: `{key}` has the pattern {text!r}.",
+                'Write patterns from the work dir, like "**/*.pt".',
+            )
+
+
+def _is_pattern(path: Path) -> bool:
+    stars_stand_alone = all(part == "**" or "**" not in part for part in path.parts)
+    return bool(path.parts) and stars_stand_alone and not path.is_absolute()
 
 
 def _stated(path: Path) -> dict[str, Any]:

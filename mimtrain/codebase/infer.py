@@ -55,19 +55,33 @@ def _overrides(script: Script) -> dict[str, str]:
     return {"overrides": style, "overrides_flag": name}
 
 
+def _port_is_for_ranks(script: Script) -> bool:
+    """And not for a dashboard or a server."""
+    described = " ".join(str(flag.keywords.get("help")) for flag in script.flags if "--port" in flag.names)
+    used = re.search(r"(MASTER_PORT|tcp://|init_method|dist).*\bport\b", script.text)
+    return bool(used or re.search(r"(?i)dist|master|rendezvous|ddp|rank", described))
+
+
 def complete(dialect: Dialect, script: Script) -> Dialect:
     found: dict[str, Any] = {key: declared(script, flags) for key, flags in USUAL_FLAGS.items()}
     for key, pattern in POSITIONALS.items():
         if any(re.fullmatch(pattern, flag.names[0], re.IGNORECASE) for flag in script.positionals):
             found[key] = "positional"
-    # One use of the flag beside LOCAL_RANK is only a fallback for the variable.
-    if "LOCAL_RANK" in script.text and len(re.findall(r"\.local_rank\b", script.text)) <= 1:
+    is_fallback = re.search(r"""LOCAL_RANK['"]\] *= *str\(\w+\.local_rank\)""", script.text)
+    if is_fallback and len(re.findall(r"\.local_rank\b", script.text)) == 1:
         found["local_rank"] = ""
+    if found["port"] == "--port" and not _port_is_for_ranks(script):
+        found["port"] = ""
     if not dialect.overrides:
         found.update(_overrides(script))
     elif dialect.overrides in ("flag", "repeated"):
         found["overrides_flag"] = declared(script, OVERRIDE_FLAGS) or "--cfg-options"
-    if declared(script, "--rank") and not re.search(r"""['"]RANK['"]""", script.text):
+    rank = script.flag("--rank")  # with another default, it is a matrix's
+    if (
+        rank
+        and rank.keywords.get("default") in (None, 0, -1)
+        and not re.search(r"""['"]RANK['"]""", script.text)
+    ):
         world = declared(script, "--world-size")
         found["rank_args"] = ["--rank={rank}", f"{world}={{world_size}}"] if world else []
     return replace(
@@ -77,6 +91,5 @@ def complete(dialect: Dialect, script: Script) -> Dialect:
 
 def starts_own_ranks(script: Script) -> bool:
     spawns = re.search(r"\b(mp|multiprocessing)\.spawn\(", script.text)
-    return (
-        bool(spawns) and "device_count()" in script.text and not re.search(r"RANK\b|WORLD_SIZE", script.text)
-    )
+    counts = "device_count()" in script.text or script.flag("--gpus")
+    return bool(spawns and counts and not re.search(r"RANK\b|WORLD_SIZE", script.text))

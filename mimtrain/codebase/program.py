@@ -21,6 +21,10 @@ class Program:
     script: Script
     dialect: Dialect
 
+    def is_config_flag(self, key: str) -> bool:
+        flag = self.script.flag(f"--{key}", f"-{key}")
+        return bool(flag and self.dialect.config.rstrip("=") in flag.names)
+
     @property
     def entry(self) -> list[str]:
         return ["-m", self.dialect.module] if self.dialect.module else [str(self.script.path)]
@@ -45,7 +49,7 @@ def _entry_path(codebase: Codebase, verb: str, stated: Dialect) -> Path:
     if verb == "train" and stated.module:
         stem = stated.module.replace(".", "/")
         names = [f"{stem}.py", f"{stem}/__main__.py"]
-        roots += [codebase.package.parent] if codebase.package else []
+        roots.append(codebase.package.parent if codebase.package else codebase.root / "src")
     places = [root / name for root in roots for name in names]
     for place in places:
         if place.is_file():
@@ -67,6 +71,10 @@ def load_program(codebase: Codebase, verb: str, choice: str | None, cwd: Path, t
     else:
         path = _entry_path(codebase, "test" if verb == "test" else "train", Dialect(**keys))
     script = Script(path)
+    if not script.flags:
+        script.adopt_parser(
+            [path.parent, codebase.root, *([codebase.package.parent] if codebase.package else [])]
+        )
     if "name" not in keys:
         keys = {**recognised_keys(script.text, folders), **keys}
     dialect = Dialect(**keys)

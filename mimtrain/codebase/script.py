@@ -1,4 +1,4 @@
-"""What a script's argparse calls say about it, read from its source."""
+"""What a script's argparse or click calls say about it, read from its source."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import ast
 import importlib.util
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Iterator, NamedTuple, Sequence
@@ -31,6 +32,7 @@ class Flag:
 
     names: tuple[str, ...]
     keywords: dict[str, Any] = field(compare=False)  # literals as values; anything else by its last name
+    in_subcommand: bool = False
 
     @property
     def is_positional(self) -> bool:
@@ -42,6 +44,10 @@ class Flag:
             return 0
         arity = self.keywords.get("nargs") or 1
         return REMAINDER if arity == "REMAINDER" else arity if isinstance(arity, (int, str)) else "*"
+
+    @property
+    def takes_several(self) -> bool:
+        return self.arity not in (0, 1, "?")
 
     def allows(self, value: str) -> bool:
         choices = self.keywords.get("choices")
@@ -89,13 +95,50 @@ class Script:
         return [call for call in self.calls if getattr(call.func, "attr", "") == name]
 
     def _read_flags(self) -> Iterator[Flag]:
-        for call in self._methods("add_argument"):
-            names = _literal_names(call)
+        subcommands = re.findall(r"(\w+) *= *\w+\.add_parser\(", self.text)
+        for call in self.calls:
+            owner, method = (
+                getattr(getattr(call.func, "value", None), "id", ""),
+                getattr(call.func, "attr", ""),
+            )
+            is_click = owner == "click" and method in ("option", "argument")
+            names = _literal_names(call) if is_click or method == "add_argument" else ()
+            keywords = {keyword.arg: _value(keyword) for keyword in call.keywords if keyword.arg and names}
+            if is_click and method == "option":
+                is_switch = keywords.get("is_flag") or any("/" in name for name in names)
+                keywords["action"] = "store_true" if is_switch else keywords.get("multiple") and "append"
+                names = tuple(re.findall(r"(?<![\w-])-[\w-]+", " ".join(names)))
+            if keywords.get("action") == "BooleanOptionalAction":
+                names += tuple(f"--no-{name[2:]}" for name in names)
             if names:
-                keywords = {keyword.arg: _value(keyword) for keyword in call.keywords if keyword.arg}
-                if keywords.get("action") == "BooleanOptionalAction":
-                    names += tuple(f"--no-{name[2:]}" for name in names)
-                yield Flag(names, keywords)
+                yield Flag(names, keywords, owner in subcommands)
+
+    def adopt_parser(self, folders: Sequence[Path]) -> None:
+        """For a script with no flags of its own: those of the one module that makes its parser."""
+        stems = []
+        for node in self.nodes:
+            if isinstance(node, (ast.Import, ast.ImportFrom)):
+                package = (getattr(node, "module", "") or "").split(".")
+                stems += [package, *([*package, *alias.name.split(".")] for alias in node.names)]
+        bases = {folder.joinpath(*stem) for folder in folders for stem in stems if any(stem)}
+        paths = [path for base in bases for path in (Path(f"{base}.py"), base / "__init__.py")]
+        helpers = []
+        for path in paths:
+            with suppress(OSError, Refusal):
+                if b"ArgumentParser(" in path.read_bytes():
+                    helpers.append(Script(path))
+        used = [helper for helper in helpers if helper.makes_parser_for(self.text)]
+        if len(used) == 1:
+            self.flags = used[0].flags
+            self.text += "\n" + used[0].text
+
+    def makes_parser_for(self, importer: str) -> bool:
+        for node in self.tree.body:
+            if "'ArgumentParser'" in ast.dump(node) and not isinstance(node, (ast.If, ast.ImportFrom)):
+                name = getattr(node, "name", "")
+                if name != "main" and re.search(rf"\b{name}\b", importer):
+                    return True
+        return False
 
     def flag(self, *names: str) -> Flag | None:
         """The first of these that the script declares."""
@@ -109,8 +152,10 @@ class Script:
         return bool(re.search(rf"^\s*(import|from) {re.escape(module)}\b", self.text, re.MULTILINE))
 
     def top_imports(self) -> Iterator[str]:
-        """The script's unconditional imports, one statement on each line."""
+        """The script's unconditional imports, up to where it changes sys.path."""
         for node in self.tree.body:
+            if "Name(id='sys', ctx=Load()), attr='path'" in ast.dump(node):
+                return
             if isinstance(node, ast.Import):
                 yield "import " + ", ".join(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and not node.level:

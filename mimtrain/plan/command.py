@@ -15,6 +15,7 @@ from ..codebase.arguments import Arguments, spelt
 from ..codebase.config_file import rewritten
 from ..codebase.dialect import RANK_PLACEHOLDERS
 from ..codebase.requirements import module_folder, module_version, satisfies
+from ..errors import Refusal
 from ..launchers import BUILDERS
 from ..launchers.base import Command, Launch
 from ..notes import note
@@ -108,12 +109,16 @@ def _add_trial(job: Job, start: Start, arguments: Arguments) -> None:
         arguments.set("seed", str(request.seed))
     for key, value in request.overrides.items():
         flag = script.flag(f"--{key}", f"-{key}")
+        name = f"--{key}" if script.flag(f"--{key}") else f"-{key}"
+        if job.program.is_config_flag(key):
+            continue  # it is the trial's own config
         if flag and flag.arity == 0:
-            arguments.drop(flag.names[0])
-            if SWITCH_WORDS[value.lower()]:
-                arguments.set_flag(f"--{key}", None)
+            arguments.drop(name)
+            name = name if SWITCH_WORDS[value.lower()] else f"--no-{key}"
+            if name in flag.names:
+                arguments.set_flag(name)
         elif flag:
-            arguments.set_flag(f"--{key}" if script.flag(f"--{key}") else f"-{key}", value)
+            arguments.set_flag(name, *(value.split() if flag.takes_several else [value]))
         else:
             arguments.override(key, value)
     repeat = [_expand(word, job, start, for_keeper=False) for word in job.program.dialect.repeat_args]
@@ -131,7 +136,7 @@ def _add_resume(job: Job, checkpoint: Path, arguments: Arguments) -> None:
     if not resumes_by_switch(job):
         arguments.set("resume", dialect.resume_value or str(checkpoint))
         return
-    arguments.set_flag(dialect.resume, None)
+    arguments.set_flag(dialect.resume)
     if resumes_by_name(job):
         arguments.override(dialect.resume_key, str(checkpoint))
 
@@ -164,14 +169,15 @@ def _script_words(job: Job, start: Start) -> tuple[list[str], list[str], list[st
         )
     files = {}
     config = job.config
-    if config and dialect.overrides == "rewrite" and arguments.overrides:
-        config = start.folder / config.name
-        files[str(config)] = rewritten(job.config or config, arguments.overrides)
-    if config and (job.request.config or files):
-        if arguments.can_set("config"):
-            arguments.set("config", str(config))
-        else:
-            arguments.positionals.append(str(config))
+    if dialect.overrides == "rewrite" and arguments.overrides:
+        if not job.config:
+            raise Refusal(f"There is no config in which to set {min(arguments.overrides)}.", "Give CONFIG.")
+        config = start.folder / job.config.name
+        files[str(config)] = rewritten(job.config, arguments.overrides)
+    if job.names_config:
+        arguments.add_config(str(config))
+    elif files:
+        arguments.set("config", str(config))
     if job.request.checkpoint:
         arguments.set("checkpoint", job.request.checkpoint)
     by_rank = [_expand(word, job, start) for word in dialect.rank_args]
@@ -186,6 +192,8 @@ def own_python_path(job: Job) -> list[str]:
     folders = [job.cwd]
     if not codebase.package and codebase.name != "demo":
         folders.insert(0, codebase.root)
+        if job.program.dialect.module and codebase.root / "src" in job.program.script.path.parents:
+            folders.insert(0, codebase.root / "src")
     elif codebase.package and codebase.package.parent != job.cwd:
         shadows = [job.cwd / codebase.name / "__init__.py", job.cwd / f"{codebase.name}.py"]
         if any(path.exists() for path in shadows):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import host
 from ..codebase import checks
 from ..codebase.arguments import Arguments, unknown_spelling
 from ..codebase.config_file import ConfigFile, read_config
+from ..codebase.infer import POSITIONALS
 from ..codebase.lookup import find_codebase
 from ..codebase.program import Program, load_program
 from ..codebase.search import CONFIG_SUFFIXES, find_config, list_configs, matching
@@ -32,6 +34,17 @@ class Job:
     @property
     def cwd(self) -> Path:
         return Path(self.request.cwd)
+
+    @property
+    def names_config(self) -> bool:
+        """Whether the user gave CONFIG, and not the script's own flag or nothing."""
+        return bool(self.config and self.request.config and len(self.args) == len(self.request.args))
+
+    @property
+    def config_digest(self) -> str:
+        import hashlib
+
+        return hashlib.sha256(b"\0".join(path.read_bytes() for path in self.contents.files)).hexdigest()
 
     @property
     def stem(self) -> str:
@@ -72,31 +85,51 @@ class Job:
         return self.place.launcher == "joined" or (self.place.launcher == "pytorch" and self.place.nodes > 1)
 
 
+def _own_config(request: Request, program: Program) -> Path | None:
+    """With no CONFIG: the file that the script's own flag or its default names."""
+    script, spelling = program.script, program.dialect.config
+    first = script.positionals[:1] if spelling == "positional" else []
+    if first and first[0].arity == 1 and all(group.flag for group in script.split(request.args)):
+        raise Refusal(
+            f"{script.path.name} needs a config.", f"`mimtrain configs {request.package}` lists them."
+        )
+    flag = script.flag(spelling.rstrip("="))
+    name = Arguments(program, request.args).given("config") or (flag and flag.keywords.get("default"))
+    path = Path(request.cwd, name) if isinstance(name, str) else None
+    return path if path and os.path.isfile(path) else None
+
+
+def _is_config(word: str, request: Request, program: Program) -> bool:
+    """The word after PACKAGE may instead be the script's first argument, such as a data folder."""
+    script, spelling = program.script, program.dialect.config
+    has_suffix = word.endswith(CONFIG_SUFFIXES)
+    if spelling == "none":
+        return False
+    if spelling:
+        others = [flag for flag in script.positionals if not re.match("(?i)opt|overrid", flag.names[0])]
+        is_first = not others or re.fullmatch(POSITIONALS["config"], others[0].names[0], re.I)
+        if has_suffix or (is_first and "add_subparsers" not in script.text):
+            return True
+    elif has_suffix and not script.positionals and "argv" not in script.text:
+        unknown = unknown_spelling(program, "config")
+        if script.declares_every_flag():
+            raise unknown
+        note(f"{unknown.cause} It gets it as its first argument. {unknown.next_step}")
+    if has_suffix and (Path(request.cwd, word).is_file() or program.codebase.package):
+        return True
+    may_be = has_suffix or not script.positionals
+    return may_be and bool(matching(word, list_configs(program.codebase, program.dialect)))
+
+
 def _config(request: Request, program: Program) -> tuple[Path | None, list[str]]:
     """The config, and the script's other arguments."""
-    dialect, script, args = program.dialect, program.script, list(request.args)
-    cwd = Path(request.cwd)
     if request.verb == "run":
-        return None, args
-    if not request.config:
-        given = Arguments(program, args).given("config")
-        flag = script.positionals[:1] if dialect.config == "positional" else []
-        if flag and flag[0].arity == 1 and not any(not group.flag for group in script.split(args)):
-            raise Refusal(
-                f"{script.path.name} needs a config.", f"`mimtrain configs {request.package}` lists them."
-            )
-        return (cwd / given if given and (cwd / given).is_file() else None), args
-    if dialect.config not in ("", "none"):
-        return find_config(request.config, program.codebase, dialect, cwd), args
-    is_config = request.config.endswith(CONFIG_SUFFIXES) and dialect.config != "none"
-    if is_config and not script.positionals and script.declares_every_flag():
-        raise unknown_spelling(program, "config")
-    if is_config and ((cwd / request.config).is_file() or program.codebase.package):
-        return find_config(request.config, program.codebase, dialect, cwd), args
-    may_be_config = is_config or (dialect.config != "none" and not script.positionals)
-    if may_be_config and matching(request.config, list_configs(program.codebase, dialect)):
-        return find_config(request.config, program.codebase, dialect, cwd), args
-    return None, [request.config, *args]
+        return None, list(request.args)
+    if request.config and _is_config(request.config, request, program):
+        found = find_config(request.config, program.codebase, program.dialect, Path(request.cwd))
+        return found, list(request.args)
+    args = [*filter(None, [request.config]), *request.args]
+    return _own_config(replace(request, args=args), program), args
 
 
 def prepare(request: Request, taken_flags: tuple[str, ...] = ()) -> Job:

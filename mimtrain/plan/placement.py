@@ -134,6 +134,11 @@ def _slurm(request: Request, once: bool) -> Placement:
         raise Refusal(
             "--devices does not work under Slurm, which chooses them.", "Ask for a number with --gpus."
         )
+    if re.search(r"--export[= ](?!ALL\b)", " ".join(request.srun_args)):
+        raise Refusal(
+            "srun's --export would keep the ranks' variables from them.",
+            "Write it as --export=ALL,NAME=VALUE.",
+        )
     inside = "SLURM_JOB_ID" in os.environ and not request.detach and request.verb != "gridsearch"
     gpus, each, nodes = request.gpus, request.gpus_per_node, request.nnodes
     if gpus is None:

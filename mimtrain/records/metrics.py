@@ -127,7 +127,8 @@ class Metrics:
         """The validation metric, else the loss."""
         names = self.names()
         validation = sorted(
-            (name for name in self.validation if name in names), key=lambda name: "loss" in name
+            (name for name in self.validation if name in names),
+            key=lambda name: ("train" in name, not re.search("val|test", name), "loss" in name),
         )
         return next(
             (name for name in [*self.preferred, *validation, "loss", *names] if name in self.ranges), None

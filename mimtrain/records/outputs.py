@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Iterable, Iterator, Sequence
+from typing import Any, Iterable, Sequence
 
 from .store import Run, write_json
 
@@ -41,7 +40,8 @@ def _file(run: Run, attempt: int) -> Path:
 
 
 def _patterns(run: Run) -> list[str]:
-    return [pattern for patterns in run.data.get("patterns", {}).values() for pattern in patterns]
+    kinds = run.data.get("patterns", {}).values() if run.work_dir else ()
+    return [pattern for patterns in kinds for pattern in patterns]
 
 
 def _stored(run: Run, attempt: int) -> dict[str, Any]:
@@ -53,7 +53,9 @@ def _stored(run: Run, attempt: int) -> dict[str, Any]:
 
 def note_before(run: Run, attempt: int) -> None:
     with suppress(OSError):
-        write_json(_file(run, attempt), {"before": listing(run.work_dir, _patterns(run))})
+        write_json(
+            _file(run, attempt), {"before": listing(run.work_dir, _patterns(run)), "patterns": _patterns(run)}
+        )
 
 
 def _changed(run: Run, stored: dict[str, Any], until: float) -> dict[str, list[int]]:
@@ -67,7 +69,8 @@ def _changed(run: Run, stored: dict[str, Any], until: float) -> dict[str, list[i
 
 def note_after(run: Run, attempt: int) -> None:
     with suppress(OSError):
-        write_json(_file(run, attempt), {"wrote": _changed(run, _stored(run, attempt), float("inf"))})
+        wrote = _changed(run, _stored(run, attempt), float("inf"))
+        write_json(_file(run, attempt), {"wrote": wrote, "patterns": _patterns(run)})
 
 
 def last_sign_of_life(run: Run, attempt: int) -> float:
@@ -82,6 +85,11 @@ def last_sign_of_life(run: Run, attempt: int) -> float:
 
 def written_by(run: Run, attempt: int) -> dict[str, list[int]]:
     stored = _stored(run, attempt)
+    if stored.get("patterns", _patterns(run)) != _patterns(run):
+        # The dialect was stated afterwards, so only the times can tell.
+        found = _changed(run, {"before": {}}, last_sign_of_life(run, attempt))
+        started = run.attempts[attempt - 1]["started"]
+        return {name: stamp for name, stamp in found.items() if stamp[1] / 1e9 >= started}
     if "wrote" in stored:
         return dict(stored["wrote"])
     return _changed(run, stored, last_sign_of_life(run, attempt))
@@ -108,41 +116,3 @@ def has_lost_files(run: Run) -> bool:
     return bool(
         folder and not folder.is_dir() and any(attempt.get("made_work_dir") for attempt in run.attempts)
     )
-
-
-def whole_checkpoints(paths: Sequence[Path]) -> Iterator[Path]:
-    """Newest first, without those that a crash cut off."""
-    import zipfile
-
-    for index in reversed(range(len(paths))):
-        path = paths[index]
-        with path.open("rb") as file:
-            head = file.read(4)
-        if head.startswith(b"P") or len(head) < 4:
-            whole = zipfile.is_zipfile(path) if b"PK\x03\x04".startswith(head) else True
-        else:  # no format to check: a cut-off file is smaller than the one before it
-            earlier = [other for other in paths[:index] if other.suffix == path.suffix]
-            whole = not earlier or path.stat().st_size >= 0.9 * earlier[-1].stat().st_size
-        if whole:
-            yield path
-
-
-def saved_since(moment: float, folders: Iterable[Path]) -> Path | None:
-    """Any file newer than `moment` that looks like a checkpoint, for scripts that no dialect describes."""
-    endings = (".pth", ".pt", ".ckpt", ".safetensors", ".pkl", ".bin", ".h5", ".npz", ".pdparams", ".pth.tar")
-    queue = [(str(folder), 0) for folder in dict.fromkeys(folders)]
-    deadline = time.monotonic() + 20
-    for folder, depth in queue:
-        with suppress(OSError), os.scandir(folder) as entries:
-            # A folder with more entries than this is a dataset.
-            for _, entry in zip(range(5000), entries):
-                if entry.is_dir():
-                    if depth < 5 and entry.name[0] != "." and entry.name != "site-packages":
-                        queue.append((entry.path, depth + 1))
-                elif (
-                    entry.name.endswith(endings) or "checkpoint" in entry.name or "ckpt" in entry.name
-                ) and entry.stat().st_mtime >= moment - 0.02:
-                    return Path(entry.path)
-        if time.monotonic() > deadline:
-            break
-    return None

@@ -11,6 +11,7 @@ from ..worker import FOLDER
 from ..worker.board import Board
 
 TRACEBACK = "Traceback (most recent call last):"
+IGNORED = "Exception ignored"  # from a destructor or an atexit function: it ends nothing
 CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 
 
@@ -53,12 +54,16 @@ def plain_lines(text: str) -> list[str]:
 def last_traceback(lines: list[str]) -> list[list[str]]:
     """The tracebacks of the last chain of exceptions, its root first."""
     chain: list[list[str]] = []
-    for index, line in enumerate(lines):
-        if line.endswith(TRACEBACK):
-            if not (index and lines[index - 1].startswith(CHAINED)):
-                chain = []
-            chain.append([TRACEBACK])
-        elif chain and not line.startswith(CHAINED):
+    is_aside = False
+    for before, line in zip(["", *lines], lines):
+        if line.startswith(IGNORED) or (chain and line.startswith("Exception in thread")):
+            is_aside = True
+        elif line.endswith(TRACEBACK):
+            if not before.startswith(CHAINED) and not (is_aside and before.startswith("Exception i")):
+                chain, is_aside = [], False
+            if not is_aside:
+                chain.append([TRACEBACK])
+        elif chain and not is_aside and not line.startswith(CHAINED):
             chain[-1].append(line)
     return chain
 
@@ -72,8 +77,8 @@ def main_thread(dump: str) -> list[str]:
 def _failure(rank: str, report: dict[str, Any], package: str) -> Failure:
     code, moment = report["code"], report["ended"]
     errors = report.get("stderr", "")
-    lines = plain_lines(errors) or plain_lines(report.get("stdout", ""))
-    chain = last_traceback(lines)
+    lines, printed = plain_lines(errors), plain_lines(report.get("stdout", ""))
+    chain = last_traceback(lines or printed)
     fatal = re.search(r"(?s)Fatal Python error: [^\n]*(?!.*Fatal Python error)", errors)
     if code < 0 and fatal:
         before, dump = errors[: fatal.start()], errors[fatal.start() :]
@@ -84,7 +89,9 @@ def _failure(rank: str, report: dict[str, Any], package: str) -> Failure:
         return Failure(moment, rank, code, [*context, f"{fatal[0]} (most recent call first)", *stack], cause)
     # A traceback that the script logged and got over is followed by more output, or is old.
     after = [line for line in chain[-1][1:] if not line.startswith(" ")] if chain else []
-    if chain and code > 0 and len(after) < 25 and moment - report.get("traceback_at", 0) < 300:
+    is_uncaught = code == 1 and any(line.endswith("in <module>") for part in chain for line in part[:7])
+    is_recent = moment - report.get("traceback_at", 0) < 300
+    if chain and code > 0 and is_recent and (is_uncaught or len(after) < 25):
         root = recognise("\n".join(chain[0]), package)
         whole = recognise("\n".join(line for part in chain for line in part), package)
         # A rank that raises, then loses its peers while it cleans up, is no victim.
@@ -94,7 +101,7 @@ def _failure(rank: str, report: dict[str, Any], package: str) -> Failure:
             first = next((line for line in chain[0][1:] if not line.startswith(" ")), "")
             shown = [*shown, f"Raised while handling: {first}"]
         return Failure(report["traceback_at"], rank, code, shown, None if is_echo else whole)
-    lines = lines[-8:]
+    lines = [*printed[-4:], *lines[-8:]]
     return Failure(moment, rank, code, lines, recognise("\n".join(lines[-4:]), package) if code > 0 else None)
 
 

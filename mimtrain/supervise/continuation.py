@@ -13,8 +13,8 @@ from ..errors import Refusal
 from ..notes import note
 from ..plan.command import resumes_by_name, resumes_by_switch
 from ..plan.job import Job
-from ..records import outputs
-from ..records.store import Run
+from ..records import checkpoints, outputs
+from ..records.store import Run, all_runs
 
 
 def can_resume(job: Job) -> bool:
@@ -38,14 +38,25 @@ def _texts(value: Any) -> Iterator[str]:
 
 def _stray_checkpoint(job: Job, run: Run) -> Path | None:
     """One that the dialect does not describe, anywhere that the script is known to look."""
-    folders = [run.work_dir] if run.work_dir else [job.cwd]
-    if not run.work_dir:
+    folders = [run.work_dir] if run.work_dir else []
+    if not (run.work_dir and job.program.dialect.states_checkpoints):
+        folders.append(job.cwd)
         constants = [node.value for node in job.program.script.nodes if isinstance(node, ast.Constant)]
         for text in _texts([[arg.rpartition("=")[2] for arg in job.args], job.contents.values, constants]):
             if text.startswith(("/", "../", "~/")) and "\0" not in text and text.count("/") > 1:
                 path = job.cwd / os.path.expanduser(text)
                 folders.append(path.parent if os.path.isfile(path) else path)
-    return outputs.saved_since(run.attempts[0]["started"], folders)
+    other_trials = run.work_dir.parent if run.work_dir and run.folder.parent.name == "trials" else None
+    ended = max(outputs.last_sign_of_life(run, len(run.attempts)), run.attempts[-1].get("ended", 0))
+    return checkpoints.saved_between(run.attempts[0]["started"], ended, folders, other_trials)
+
+
+def _cannot_continue(job: Job, run: Run, saved: Path) -> Refusal:
+    how = unknown_spelling(job.program, "resume").next_step
+    if can_resume(job):
+        keys = "`checkpoints`" if run.work_dir else "`default_work_dir`, where the script writes,"
+        how = f"State {keys} in {job.program.codebase.root / 'mimtrain.toml'}, then run `mimtrain resume`."
+    return Refusal(f"Starting again could overwrite {saved}, and this dialect cannot resume from it.", how)
 
 
 def checkpoint_to_resume(job: Job, run: Run) -> Path | None:
@@ -56,8 +67,12 @@ def checkpoint_to_resume(job: Job, run: Run) -> Path | None:
             f"If it moved: mimtrain resume {run.id} --work-dir FOLDER",
         )
     own = outputs.own_files(run, "checkpoints") if can_resume(job) else []
+    if own and resumes_by_name(job) and not job.program.dialect.states_checkpoints:
+        newest, own = own[-1], checkpoints.with_training_state(own)
+        if not own:
+            raise _cannot_continue(job, run, newest)
     if own:
-        whole = next(outputs.whole_checkpoints(own), None)
+        whole = next(checkpoints.whole_checkpoints(own), None)
         if whole != own[-1]:
             if not resumes_by_name(job):
                 raise Refusal(
@@ -72,19 +87,23 @@ def checkpoint_to_resume(job: Job, run: Run) -> Path | None:
         if saved and can_resume(job) and not resumes_by_name(job) and not run.work_dir:
             note(f"resuming: the script finds its own checkpoint ({saved})")
             return saved
-        if saved and not _is_another_runs(saved, run):
-            how = unknown_spelling(job.program, "resume").next_step
-            if can_resume(job):
-                how = "State `work_dir` and `checkpoints` in a dialect, or give the script the file yourself."
-            raise Refusal(
-                f"Starting again could overwrite {saved}, and this dialect cannot resume from it.", how
-            )
+        if saved:
+            raise _cannot_continue(job, run, saved)
     note("this run has no whole checkpoint of its own: starting as the first attempt did")
     return None
 
 
-def _is_another_runs(path: Path, run: Run) -> bool:
-    return path.stat().st_mtime > outputs.last_sign_of_life(run, len(run.attempts))
+def refuse_if_taken_over(job: Job, run: Run) -> None:
+    """Going on would overwrite what a later run has saved in the same work dir."""
+    for other in all_runs(job.cwd) if run.work_dir and not job.program.dialect.shared_work_dir else ():
+        if other.id == run.id or other.work_dir != run.work_dir or not (other.attempts and run.attempts):
+            continue
+        is_later = other.attempts[-1]["started"] > run.attempts[-1]["started"]
+        if is_later and outputs.own_files(other, "checkpoints"):
+            raise Refusal(
+                f"Run {other.id} has since saved its checkpoints in {run.work_dir}.",
+                f"Copy that folder, and run: mimtrain resume {run.id} --work-dir COPY",
+            )
 
 
 def trust_variables(job: Job) -> dict[str, str]:

@@ -17,11 +17,11 @@ from ..options import Request
 from ..plan.command import Start, build_command
 from ..plan.job import Job, prepare
 from ..plan.preview import Outcome, flags_for, preview
-from ..records import claims, outputs
+from ..records import checkpoints, claims, outputs
 from ..records.state import is_live
 from ..records.store import Run, all_runs
 from . import detach, requeue
-from .continuation import can_resume, checkpoint_to_resume, trust_variables
+from .continuation import can_resume, checkpoint_to_resume, refuse_if_taken_over, trust_variables
 from .signals import Signals
 from .supervisor import Supervisor, create_run, describe, exclusive_work_dir
 from .warm import Servers
@@ -86,7 +86,7 @@ def _with_checkpoint(job: Job) -> tuple[Job, bool]:
         if "://" not in given and not (job.cwd / given).exists():
             raise Refusal(f"There is no checkpoint {given}.", "Leave out -C to take the latest run's.")
         return job, (job.cwd / given).resolve() in [path.resolve() for path in own]
-    latest = next(outputs.whole_checkpoints(own), None)
+    latest = next(checkpoints.whole_checkpoints(own), None)
     if not latest:
         raise Refusal(f"No run of {job.stem} in this folder has left a checkpoint.", "Give one with -C FILE.")
     note(f"checkpoint {latest}, from the latest run of this config")
@@ -171,6 +171,7 @@ def resume(run: Run, changes: Mapping[str, Any], args: Sequence[str]) -> Outcome
     if not can_resume(job):
         raise unknown_spelling(job.program, "resume")
     run.data.update(describe(job))
+    refuse_if_taken_over(job, run)
     if request.dry_run:
         checkpoint = checkpoint_to_resume(job, run) if run.attempts else None
         return Outcome(

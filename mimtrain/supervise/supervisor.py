@@ -113,6 +113,11 @@ class Supervisor:
             requeue.refuse_without_progress(self.run)
         checkpoint = checkpoint_to_resume(self.job, self.run) if self.run.attempts else None
         while True:
+            if "config_digest" in self.run.data and self.run.data["config_digest"] != self.job.config_digest:
+                raise Refusal(
+                    "The config has changed since this trial's sweep began.",
+                    "Give the gridsearch command again.",
+                )
             ending = self._attempt(checkpoint)
             verdict = judge(ending, request.package, LAUNCHER_NAMES.get(self.job.place.launcher, ""))
             if self.signals.in_batch:

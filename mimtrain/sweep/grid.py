@@ -14,9 +14,9 @@ from ..codebase.arguments import unknown_spelling
 from ..codebase.config_file import UNKNOWN
 from ..codebase.script import looks_like_flag
 from ..errors import Refusal, did_you_mean
-from ..notes import note
+from ..notes import listening, note
 from ..options import SWITCH_WORDS
-from ..plan.job import Job
+from ..plan.job import Job, prepare
 
 MOST_TRIALS = 10_000
 EXAMPLE = "Write it like: --search-args '--optimizer.lr 0.1 0.01 --seed 1 2'"
@@ -24,7 +24,7 @@ EXAMPLE = "Write it like: --search-args '--optimizer.lr 0.1 0.01 --seed 1 2'"
 
 class Trial(NamedTuple):
     key: str  # the same for the same training, so that a rerun repeats nothing
-    point: Mapping[str, str]
+    config_digest: str
     job: Job
 
 
@@ -58,6 +58,8 @@ def _check_key(job: Job, key: str, values: Sequence[str]) -> None:
         raise Refusal(
             f"{key} cannot be searched: each trial gets its own.", "Give the sweep's with --work-dir."
         )
+    if flag and dialect.overrides_flag in flag.names:
+        raise Refusal(f"--{key} holds the overrides, and cannot be searched itself.", EXAMPLE)
     if flag:
         if flag.arity == 0 and not all(value.lower() in SWITCH_WORDS for value in values):
             raise Refusal(f"--{key} is a switch.", f"Search it as: --{key} true false")
@@ -107,6 +109,11 @@ def _seeds(job: Job, axes: Mapping[str, Sequence[str]]) -> list[int | None]:
     return list(range(start, start + repeats))
 
 
+def _with_config(job: Job, config: str) -> Job:
+    with listening(None):
+        return prepare(replace(job.request, config=config, args=job.args))
+
+
 def make_trials(job: Job, folder: str) -> list[Trial]:
     request = job.request
     axes = parse_axes(request.search_args)
@@ -117,8 +124,10 @@ def make_trials(job: Job, folder: str) -> list[Trial]:
         raise Refusal(
             f"That is {count:,} trials, and the limit is {MOST_TRIALS:,}.", "Search fewer values at once."
         )
-    for key, values in axes.items():
-        _check_key(job, key, values)
+    config_key = next(filter(job.program.is_config_flag, axes), "")
+    jobs = {name: _with_config(job, name) for name in axes.get(config_key, ())} or {"": job}
+    for each, (key, values) in itertools.product(jobs.values(), axes.items()):
+        _check_key(each, key, values)
     has_work_dir = job.arguments().can_set("work_dir")
     if (
         not has_work_dir
@@ -129,15 +138,15 @@ def make_trials(job: Job, folder: str) -> list[Trial]:
         raise Refusal(f"{unknown.cause} Trials could overwrite each other's files.", unknown.next_step)
     seeds = _seeds(job, axes)
     shared = hashlib.sha256(json.dumps([job.program.script.text, job.args, job.place.ranks]).encode())
-    for path in job.contents.files:
-        shared.update(path.read_bytes())
-    base = replace(request, verb="train", search_args=(), repeats=None, metric=None, detach=False)
+    digests = {name: each.config_digest for name, each in jobs.items()}
     trials = []
     for values_now in itertools.product(*axes.values()):
         point = dict(zip(axes, values_now))
+        own, config = jobs[point.get(config_key, "")], digests[point.get(config_key, "")]
+        base = replace(own.request, verb="train", search_args=(), repeats=None, metric=None, detach=False)
         for repeat, seed in enumerate(seeds):
             digest = shared.copy()
-            digest.update(json.dumps([sorted(point.items()), seed, repeat]).encode())
+            digest.update(json.dumps([config, sorted(point.items()), seed, repeat]).encode())
             key = digest.hexdigest()[:10]
             parts = [f"{name.rpartition('.')[2]}={value}" for name, value in point.items()]
             parts += [f"seed={seed}"] * (seed is not None)
@@ -149,5 +158,5 @@ def make_trials(job: Job, folder: str) -> list[Trial]:
                 repeat=repeat if request.repeats else None,
                 work_dir=f"{folder}/{name or 'trial'}-{key}" if has_work_dir else None,
             )
-            trials.append(Trial(key, point, replace(job, request=trial)))
+            trials.append(Trial(key, config, replace(own, request=trial)))
     return trials

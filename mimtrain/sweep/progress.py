@@ -19,10 +19,14 @@ def trial_name(run: Run) -> str:
     return label({**request["overrides"], **({tag: request[tag]} if request[tag] is not None else {})})
 
 
-def gist(verdict: str) -> str:
-    """A verdict's own error, without what differs between two trials that fail alike."""
+def error_line(verdict: str) -> str:
     lines = [line for line in verdict.splitlines() if re.match(r"  \S", line)] or verdict.splitlines()[:1]
-    return re.sub(r"\S*/\S*|rank \d+ on \S+|0x\w+", "", lines[-1] if lines else "").strip()
+    return lines[-1].strip() if lines else ""
+
+
+def gist(verdict: str) -> str:
+    """Without what differs between two trials that fail alike."""
+    return re.sub(r"\S*/\S*|rank \d+ on \S+|0x\w+", "", error_line(verdict))
 
 
 class Progress:
@@ -51,7 +55,7 @@ class Progress:
         why = ""
         if state in ("failed", "lost"):
             self.failures.append((label(run.data["request"]["overrides"]), verdict))
-            why = f": {gist(verdict)} (`mimtrain show {run.id}`)"
+            why = f": {error_line(verdict)} (`mimtrain show {run.id}`)"
         note(f"[{self.done}/{self.total}] {state} {trial_name(run)}{why}")
 
     def common_failure(self) -> str | None:

@@ -11,7 +11,8 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import did_you_mean
-from ..records.metrics import lower_is_better, run_metrics
+from ..records.metrics import Metrics, lower_is_better, run_metrics
+from ..records.outputs import own_files
 from ..records.state import Observer
 from ..records.store import Run
 from .grid import label
@@ -45,7 +46,7 @@ def results(sweep: Run, observer: Observer | None = None) -> dict[str, Any]:
                 "repeat": request["repeat"],
                 "state": status.state,
                 "exit_code": status.exit_code,
-                "value": each.last(name) if name and status.state == "succeeded" else None,
+                "value": _score(run, each, name) if name and status.state == "succeeded" else None,
                 "work_dir": str(run.work_dir) if run.work_dir else None,
             }
         )
@@ -53,10 +54,14 @@ def results(sweep: Run, observer: Observer | None = None) -> dict[str, Any]:
     for trial in trials:
         grouped.setdefault(label(dict(sorted(trial["point"].items()))), []).append(trial)
     sign = 1 if goal == "min" else -1
-    points = sorted(map(_point, grouped.values()), key=lambda p: (p["mean"] is None, sign * (p["mean"] or 0)))
     scored = [trial for trial in trials if trial["value"] is not None]
+    points = [_point(group, bool(scored)) for group in grouped.values()]
+    points.sort(key=lambda point: (point["mean"] is None, sign * (point["mean"] or 0)))
+    unscored = [trial["id"] for trial in trials if trial["state"] == "succeeded" and trial["value"] is None]
     problem = None
-    if name and logged and name not in logged and not scored:
+    if unscored and name in logged:
+        problem = f"No final, finite {name} from {len(unscored)} trial(s), such as {unscored[0]}."
+    elif name and logged and name not in logged and not scored:
         problem = f"No trial logged {name}. " + did_you_mean(
             name, logged, f"Logged: {', '.join(sorted(logged))}."
         )
@@ -73,16 +78,25 @@ def results(sweep: Run, observer: Observer | None = None) -> dict[str, Any]:
     }
 
 
-def _point(trials: list[dict[str, Any]]) -> dict[str, Any]:
+def _score(run: Run, metrics: Metrics, name: str) -> float | None:
+    """None also for a run that was resumed after its last step, and so skipped its last validation."""
+    last = len(run.attempts)
+    if last > 1 and name not in Metrics(own_files(run, "scalars", [last])).ranges:
+        return None
+    return metrics.last(name)
+
+
+def _point(trials: list[dict[str, Any]], has_scores: bool) -> dict[str, Any]:
     values = [trial["value"] for trial in trials if trial["value"] is not None]
     states = Counter(trial["state"] for trial in trials)
+    unscored = states["succeeded"] - len(values) if has_scores else 0  # as when it diverged to NaN
     return {
         "point": trials[0]["point"],
         "mean": statistics.fmean(values) if values else None,
         "std": statistics.stdev(values) if len(values) > 1 else None,
         "values": values,
-        "succeeded": states["succeeded"],
-        "failed": states["failed"] + states["lost"],
+        "succeeded": states["succeeded"] - unscored,
+        "failed": states["failed"] + states["lost"] + unscored,
         "unfinished": states["pending"] + states["running"] + states["stopped"],
     }
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import shutil
 import time
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Callable, ContextManager, Sequence
 
 from ..codebase.checks import check_writable
@@ -17,9 +19,11 @@ from ..plan.command import Start, build_command
 from ..plan.job import Job
 from ..plan.preview import Outcome, preview
 from ..records import claims
+from ..records.outputs import has_lost_files
 from ..records.state import Observer, is_live
 from ..records.store import LIVE, Run, write_json
 from ..supervise import detach
+from ..supervise.continuation import checkpoint_to_resume
 from ..supervise.launch import check_launchable, reopen
 from ..supervise.signals import Signals
 from ..supervise.supervisor import create_run
@@ -70,32 +74,36 @@ def _open_sweep(job: Job, trials: Sequence[Trial]) -> Run:
     return sweep
 
 
+def _new_trial(trial: Trial, folder: Path) -> tuple[Job, Run]:
+    job, first = trial.job, trial.job.request.work_dir
+    numbers = itertools.count(2)
+    while job.request.work_dir and (job.cwd / job.request.work_dir).exists():  # earlier files are left alone
+        job = replace(job, request=replace(job.request, work_dir=f"{first}-{next(numbers)}"))
+    return job, create_run(job, folder, config_digest=trial.config_digest)
+
+
 def _open_trial(sweep: Run, trial: Trial) -> tuple[Job, Run] | None:
     """None if it has already succeeded."""
     job, folder = trial.job, sweep.trial_folder(trial.key)
     if not (folder / "run.json").exists():
-        first = job.request.work_dir
-        for number in range(2, 10_000):  # files with no record, as after `mimtrain clean`, are left alone
-            if not (first and job.request.work_dir and (job.cwd / job.request.work_dir).exists()):
-                break
-            job = replace(job, request=replace(job.request, work_dir=f"{first}-{number}"))
-        return job, create_run(job, folder)
+        return _new_trial(trial, folder)
     run = Run.load(folder)
     earlier = run.data["request"].get("work_dir")
     if earlier and job.request.work_dir:
         place = os.path.join(os.path.dirname(job.request.work_dir), os.path.basename(earlier))
         job = replace(job, request=replace(job.request, work_dir=place))
-    if (
-        job.work_dir
-        and not job.work_dir.exists()
-        and any(attempt.get("made_work_dir") for attempt in run.attempts)
-    ):
-        shutil.rmtree(folder)  # deleting a trial's work dir asks for it to be run again
-        return job, create_run(job, folder)
-    if run.data["state"] == "succeeded":
-        if job.request.work_dir != earlier:
-            run.save(work_dir=job.request.work_dir, request=job.request.stored())
+        if place != earlier:
+            run.save(work_dir=place, request=job.request.stored())
+    # Deleting a trial's work dir asks for it to be run again.
+    if run.data["state"] == "succeeded" and not has_lost_files(run):
         return None
+    try:
+        with listening(None):
+            if run.attempts and (earlier or has_lost_files(run)):
+                checkpoint_to_resume(job, run)
+    except Refusal:
+        shutil.rmtree(folder)
+        return _new_trial(trial, folder)
     reopen(run, job)
     return job, run
 

@@ -26,8 +26,9 @@ READ_AT_LOAD = re.compile(
 HARMLESS_CALL = re.compile(
     r"(print|int|float|str|bool|len|dict|list|tuple|set|range|max|min|property|staticmethod|classmethod"
     r"|os\.(path\.\w+|getcwd|getpid|getenv|environ\.get)|pathlib\.Path|logging\.getLogger|re\.compile"
-    r"|(time|math|typing|argparse|collections|dataclasses|functools|contextlib|abc)\.\w+"
-    r"|torch\.(no_grad|inference_mode)|.*\.(add_argument|parse_args|parse_known_args))"
+    r"|(time|math|typing|argparse|collections|dataclasses|functools|contextlib|abc|enum)\.\w+"
+    r"|\?(\.parent)*\.(resolve|absolute|joinpath|split|join|format|strip|lower|upper)"
+    r"|(numpy|torch)\.set_printoptions|torch\.(no_grad|inference_mode)|.*\.(add_argument|parse_args|parse_known_args))"
 )
 CHANGES_IMPORTS = re.compile(
     r"os\.(putenv|unsetenv|chdir|environb?\.(update|clear|popitem))|sys\.(path|meta_path)\.\w+|site\.\w+"
@@ -78,6 +79,7 @@ class Foresight:
         self.early: list[tuple[str, list[str], bool]] = []  # module, names, inside a `try`
         self.late: list[str] = []
         self.barrier = "the script imports no library that is listed as safe to fork"
+        self.ignores_warnings = False
         self.variables_set: set[str] = set()
         self.patched: set[str] = set()
         self.sources: dict[str, Source] = {}
@@ -171,6 +173,8 @@ class Foresight:
             elif kind == "library" and module.partition(".")[0] in self.plan["safe"]:
                 if certain:
                     self.early.append((module, names, guarded))
+            elif kind == "library" and module.partition(".")[0] in self.plan["harmless"]:
+                continue
             elif kind == "library" or (kind == "missing" and not guarded):
                 raise Barrier(f"{source.place(node)} imports {module}")
 
@@ -185,6 +189,8 @@ class Foresight:
                 name = source.name(node.func)
                 if name in source.functions:
                     called.append(source.functions[name])
+                elif name.startswith("warnings.") and "'ignore'" in ast.dump(node):
+                    self.ignores_warnings = True
                 elif not HARMLESS_CALL.fullmatch(name):
                     raise Barrier(f"{source.place(statement)} calls {name}")
         for function in called:

@@ -41,6 +41,7 @@ class Preload:
         self.random_states: dict[str, tuple[object, object]] = {}
         self.note_generator("random", random)
         self.output = [tempfile.TemporaryFile() for _ in range(2)]  # noqa: SIM115
+        tempfile.tempdir = None  # the script may yet set TMPDIR
         self.loaded: list[str] = []
 
     def run(self, between_imports: Callable[[], None]) -> None:
@@ -64,6 +65,8 @@ class Preload:
         self.variables_read |= early_reads
         self.check_patches(set(sys.modules) - early_modules)
         self.check_generators(may_draw=False)
+        if self.foresight.ignores_warnings and b"Warning" in self.printed()[1]:
+            raise Unsafe("an import gives a warning, which the script may have turned off")
         for path in _open_files() - descriptors:
             raise Unsafe(f"an import leaves {path} open")
         if _handlers() != handlers:

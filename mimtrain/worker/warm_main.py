@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import builtins
 import faulthandler
 import gc
@@ -36,6 +37,7 @@ def run_as_main(
     for name in [name for name in sys.modules if name.partition(".")[0] == "mimtrain"]:
         del sys.modules[name]
     gc.enable()
+    atexit.register(gc.unfreeze)  # or a file that a frozen dict holds, as `__main__` does, is never flushed
 
     words = request["argv"][1:]
     if hasattr(sys, "orig_argv"):
