@@ -7,6 +7,8 @@ import re
 
 PIECE = 720
 MARK = b"\x1emimtrain "
+# Once a step ends, Slurm cuts what it still holds, up to 4 KB, without regard to lines. This takes its place.
+FILLER = b"\x1e" * 511 + b"\n"
 _AWKWARD = re.compile(rb"(?m)^[^\n]{1000,}\n?|^[^\n]+\Z|^[^\n\x1e]*\x1e[^\n]*\n")
 _FOLDED = re.compile(re.escape(MARK) + rb"(\d+) ([+.])([\w+/=]*)\n")
 
@@ -34,7 +36,7 @@ class Unfolder:
         data = self.unended + data
         cut = data.rfind(b"\n") + 1
         self.unended = data[cut:]
-        return _FOLDED.sub(self._join, data[:cut])
+        return _FOLDED.sub(self._join, data[:cut].replace(FILLER, b""))
 
     def _join(self, found: re.Match[bytes]) -> bytes:
         rank, more, piece = found.groups()

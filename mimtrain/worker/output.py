@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 
 from . import system
-from .folding import fold
+from .folding import FILLER, fold
 
 if system.POSIX:
     import fcntl
@@ -97,6 +97,13 @@ class Console:
     def finish(self) -> None:
         if self.partial:
             self.write(b"\n")
+        if self.folds_as:
+            write_all(self.descriptor, FILLER * 16)
+            deadline = time.monotonic() + 10
+            while (
+                any(fcntl.ioctl(self.descriptor, termios.FIONREAD, bytes(4))) and time.monotonic() < deadline
+            ):
+                time.sleep(0.01)
 
     def _lock(self, taken: bool) -> None:
         if self.locks:
@@ -122,7 +129,7 @@ class Pump(threading.Thread):
             for data in iter(lambda: os.read(self.reader, CHUNK), b""):
                 self.writing = True
                 self.chunks += 1
-                self.tail = (self.tail + data[-TAIL:])[-TAIL:]
+                self.tail = (self.tail + data.replace(FILLER[:1], b"")[-TAIL:])[-TAIL:]
                 if b"Traceback (most" in self.tail[-len(data) - 16 :]:
                     self.traceback_at = time.time()
                 if self.log is not None:
@@ -131,6 +138,7 @@ class Pump(threading.Thread):
                     self.console.write(data)
                 self.writing = False
         if self.console:
+            self.writing = True
             self.console.finish()
 
     def finish(self) -> None:
