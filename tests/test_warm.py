@@ -59,6 +59,10 @@ PROBES = {
         "import torch\ndef f(): pass\nlog = open(1, 'w', closefd=False)\nlog.write('result')",
         "warm",
     ),
+    "a destructor": (
+        "import torch\nclass Last:\n def __del__(self): print('finalised')\ntorch.nn.Module.mine = Last\nlast = Last()",
+        "warm",
+    ),
     "TMPDIR after torch": (
         "import os, tempfile, torch\nos.environ['TMPDIR'] = os.getcwd()\nprint(tempfile.gettempdir())",
         "warm",

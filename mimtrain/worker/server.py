@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import fcntl
 import gc
 import json
@@ -15,7 +16,7 @@ from .foresee import Foresight
 from .holder import fork_held
 from .link import Link, readable
 from .preload import Preload, Unsafe
-from .warm_main import run_as_main
+from .warm_main import run_as_main, thaw_if_needed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def serve(user_path: list[str]) -> None:
     sys.path[:] = user_path if safe_path else [plan["first_path"], *user_path[1:]]
     sys.argv[:] = [plan["script"]]
     gc.disable()
+    atexit.register(thaw_if_needed)
     server = Server(plan)
     try:
         server.run()

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import atexit
 import builtins
 import faulthandler
 import gc
+import glob
+import io
 import os
 import runpy
 import signal
+import stat
 import sys
+from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 
 from . import FOLDER
@@ -37,7 +40,6 @@ def run_as_main(
     for name in [name for name in sys.modules if name.partition(".")[0] == "mimtrain"]:
         del sys.modules[name]
     gc.enable()
-    atexit.register(gc.unfreeze)  # or a file that a frozen dict holds, as `__main__` does, is never flushed
 
     words = request["argv"][1:]
     if hasattr(sys, "orig_argv"):
@@ -64,6 +66,31 @@ def run_as_main(
     except BaseException:
         _hide_own_frames()
         raise
+
+
+def thaw_if_needed() -> None:
+    """The last atexit function. What a frozen object holds, as `__main__` is, would never be finalised.
+
+    Collecting the libraries' objects takes half a second, so it is done only if that could matter.
+    """
+    made = gc.get_objects()  # since the fork
+    kinds = {kind for kind in set(map(type, made)) if hasattr(kind, "__del__")}
+    pending = (item for item in made if type(item) in kinds)
+    try:
+        is_settled = all(isinstance(item, io.IOBase) and item.closed for item in pending)
+    except (ValueError, AttributeError):  # a detached or half-made file
+        is_settled = False
+    if _has_file_to_write() or not is_settled:
+        gc.unfreeze()
+
+
+def _has_file_to_write() -> bool:
+    """Native code may have data for it."""
+    for path in glob.glob("/proc/self/fd/*"):
+        with suppress(OSError):
+            if os.path.isfile(path) and os.lstat(path).st_mode & stat.S_IWUSR:
+                return True
+    return False
 
 
 def _reopen_streams() -> None:
