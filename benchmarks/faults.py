@@ -62,7 +62,9 @@ def table(bench: Bench) -> None:
         [*TORCHRUN, "--nproc_per_node=2", package / ".mim/tools/train.py"],
         ["mim", *launch],
     ]
+    print()
     row("Fault", "mimtrain", "torchrun", "mim")
+    row(*["---"] * 4)
     for fault, title in RANK_FAULTS.items():
         ours = commands[0] + ["--stall-timeout=5"] * (fault == "hang")
         row(title, *(_outcome(bench, command, fault) for command in [ours, *commands[1:]]))

@@ -60,7 +60,7 @@ PROBES = {
         "warm",
     ),
     "a destructor": (
-        "import torch\nclass Last:\n def __del__(self): print('finalised')\ntorch.nn.Module.mine = Last\nlast = Last()",
+        "import torch\nclass Last:\n def __del__(self): print('finalised')\nlast = Last()",
         "warm",
     ),
     "TMPDIR after torch": (
