@@ -111,6 +111,10 @@ class Lab:
 
         return until(shown, seconds)
 
+    def await_ranks(self, count):
+        """Those of faulty.py, with their handlers set."""
+        until(lambda: all((self / f"pid-{rank}").exists() for rank in range(count)))
+
     def processes(self):
         found = []
         for process in psutil.process_iter():

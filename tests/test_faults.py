@@ -20,7 +20,7 @@ def start(lab, launcher, fault, *more):
     """mimtrain, and the last rank's script, once every rank is up."""
     lab.script("faulty.py")
     front = lab.launch("train", "faulty.py", *launcher, *more, "--", fault)
-    until(lambda: all((lab / f"pid-{rank}").exists() for rank in {0, last_rank(launcher)}))
+    lab.await_ranks(last_rank(launcher) + 1)
     return front, psutil.Process(int((lab / f"pid-{last_rank(launcher)}").read_text()))
 
 
@@ -100,8 +100,11 @@ def test_one_of_our_processes_is_killed(lab, launcher, victim):
     keeper = keeper_of(lab, last_rank(launcher))
     sruns = [process for process in psutil.Process(front.pid).children(True) if process.name() == "srun"]
     targets = {"mimtrain": front, "keeper": keeper, "holder": script.parent()}
+    scripts = [psutil.Process(int(path.read_text())) for path in lab.folder.glob("pid-?")]
+    trees = {*scripts, *(child for each in scripts for child in each.children(True))}
     targets.get(victim, sruns[0] if sruns else keeper.parent()).kill()
-    assert not lab.survivors(7 if sruns else 5)
+    until(lambda: not trees & set(lab.processes()), 7 if sruns else 5)
+    assert not lab.survivors(15)  # a cold torchrun is slow to exit on a busy machine
     assert front.wait(5) != 0
     assert lab.json("runs")[0]["state"] == ("lost" if front.returncode == -9 else "failed")
     if victim in ("keeper", "holder"):
@@ -132,7 +135,7 @@ def test_nohup(lab, launcher):
     front = lab.start(
         "nohup", sys.executable, "-m", "mimtrain", "train", "faulty.py", *launcher, "--", "wait"
     )
-    until((lab / f"pid-{last_rank(launcher)}").exists)
+    lab.await_ranks(last_rank(launcher) + 1)
     os.killpg(front.pid, signal.SIGHUP)
     time.sleep(0.7)
     lab.write("finish")
@@ -183,7 +186,7 @@ def test_training_outlives_the_fork_server(lab, launcher):
     lab.write("warm.py", "import torch\nimport faulty")
     lab.script("faulty.py")
     front = lab.launch("train", "warm.py", *launcher, "--", "wait")
-    until((lab / "pid-1").exists)
+    lab.await_ranks(2)
     next(child for child in psutil.Process(front.pid).children() if "serve" in child.cmdline()).kill()
     time.sleep(0.5)
     lab.write("finish")

@@ -106,7 +106,7 @@ def test_submitting_from_inside_a_job(lab, toy):
 @pytest.mark.parametrize("detach", [[], ["--detach"]])
 def test_a_cancelled_job_saves_and_is_never_a_success(lab, detach):
     front = lab.launch("train", lab.script("faulty.py"), *TWO_NODES, *detach, "--", "save")
-    until((lab / "pid-1").exists)
+    lab.await_ranks(2)
     lab.call("scancel", *lab.queue())
     assert front.wait(30) == (0 if detach else 143)
     shown = lab.ended()
@@ -116,7 +116,7 @@ def test_a_cancelled_job_saves_and_is_never_a_success(lab, detach):
 
 def test_a_preempted_foreground_job(lab):
     front = lab.launch("train", lab.script("faulty.py"), *TWO_NODES, "--", "save")
-    until((lab / "pid-1").exists)
+    lab.await_ranks(2)
     lab.call("srun", "-p", "high", "-N2", "--exclusive", "true")
     assert front.wait(30) == 143
     assert "was preempted" in lab.output()
@@ -124,7 +124,7 @@ def test_a_preempted_foreground_job(lab):
 
 def test_a_foreground_job_at_its_time_limit(lab):
     front = lab.launch("train", lab.script("faulty.py"), *TWO_NODES, "--time=5", "--", "save")
-    until((lab / "pid-1").exists)
+    lab.await_ranks(2)
     lab.call("scontrol", "update", f"job={lab.queue()[0]}", "EndTime=now+1")
     assert front.wait(90) == 143
     assert "reached its time limit" in lab.output()
