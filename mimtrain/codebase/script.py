@@ -97,10 +97,7 @@ class Script:
     def _read_flags(self) -> Iterator[Flag]:
         subcommands = re.findall(r"(\w+) *= *\w+\.add_parser\(", self.text)
         for call in self.calls:
-            owner, method = (
-                getattr(getattr(call.func, "value", None), "id", ""),
-                getattr(call.func, "attr", ""),
-            )
+            owner, method = _receiver(call), getattr(call.func, "attr", "")
             is_click = owner == "click" and method in ("option", "argument")
             names = _literal_names(call) if is_click or method == "add_argument" else ()
             keywords = {keyword.arg: _value(keyword) for keyword in call.keywords if keyword.arg and names}
@@ -170,7 +167,7 @@ class Script:
             return False
         if re.search(r"prefix_chars|\(\s*(argparse\.)?ArgumentParser\s*\)", self.text):
             return False
-        parsers = {getattr(getattr(call.func, "value", None), "id", None) for call in parsing + adding}
+        parsers = set(map(_receiver, parsing + adding))
         made = set()
         explained: set[ast.AST] = set()
         for node in self.nodes:
@@ -178,7 +175,7 @@ class Script:
                 explained.add(node.value)
             elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
                 maker = node.value.func
-                standard = getattr(getattr(maker, "value", None), "id", "") == "argparse" or re.search(
+                standard = _receiver(node.value) == "argparse" or re.search(
                     rf"from argparse import .*\b{getattr(maker, 'id', '-')}\b", self.text
                 )
                 inherits = any(keyword.arg in ("parents", None) for keyword in node.value.keywords)
@@ -217,6 +214,11 @@ class Script:
                 trailing = takes_rest
                 groups.append(Group(None, [word]))
         return groups
+
+
+def _receiver(call: ast.Call) -> str | None:
+    """The `parser` of `parser.method()`."""
+    return getattr(getattr(call.func, "value", None), "id", None)
 
 
 def _literal_names(call: ast.Call) -> tuple[str, ...]:

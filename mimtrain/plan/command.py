@@ -108,10 +108,10 @@ def _add_trial(job: Job, start: Start, arguments: Arguments) -> None:
     if request.seed is not None:
         arguments.set("seed", str(request.seed))
     for key, value in request.overrides.items():
-        flag = script.flag(f"--{key}", f"-{key}")
-        name = f"--{key}" if script.flag(f"--{key}") else f"-{key}"
         if job.program.is_config_flag(key):
             continue  # it is the trial's own config
+        name = f"--{key}" if script.flag(f"--{key}") else f"-{key}"
+        flag = script.flag(name)
         if flag and flag.arity == 0:
             arguments.drop(name)
             name = name if SWITCH_WORDS[value.lower()] else f"--no-{key}"
