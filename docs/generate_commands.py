@@ -5,7 +5,7 @@ import inspect
 import click
 
 from mimtrain.cli import COMMANDS, main
-from mimtrain.options import LAUNCHING, OPTIONS
+from mimtrain.model.options import LAUNCHING, OPTIONS
 
 HEAD = """# Commands
 

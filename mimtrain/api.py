@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence, Tuple, Union
 
 from . import dispatch
 from .errors import Refusal, as_refusal
+from .model.options import OPTIONS, Options, check_options
 from .notes import listening
-from .options import OPTIONS, Options, check_options
 from .plan.preview import Outcome
 from .settings import make_request
 from .ui import messages

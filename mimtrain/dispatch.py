@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .codebase.lookup import NotInstalled
 from .errors import Refusal
-from .options import Request
+from .model.options import Request
 from .plan.job import Job, prepare
 from .plan.preview import ADOPT, Outcome, preview
 from .ui import messages

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Iterator, NamedTuple
 
 from . import host
-from .causes import recognise
 from .codebase.checks import check_engine
 from .codebase.lookup import NotInstalled, find_codebase
 from .codebase.program import load_program
 from .errors import Refusal
+from .model.causes import recognise
 from .settings import load_settings
 from .supervise.blame import last_traceback, plain_lines
 

@@ -10,8 +10,8 @@ import platformdirs
 
 from .codebase.dialect import KEYS as DIALECT_KEYS
 from .errors import Refusal, did_you_mean
+from .model.options import OPTIONS, Request, check_options
 from .notes import note
-from .options import OPTIONS, Request, check_options
 from .tomlfile import PROJECT_FILE, read_toml
 
 SETTINGS = {name: option for name, option in OPTIONS.items() if option.setting}

@@ -3,7 +3,7 @@ import inspect
 import pytest
 
 import mimtrain
-from mimtrain.options import OPTIONS, Options
+from mimtrain.model.options import OPTIONS, Options
 
 
 def test_every_outcome_is_returned(lab, toy):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mimtrain.causes import recognise
+from mimtrain.model.causes import recognise
 
 REAL = [
     ("host-memory", "bytearray(2**60)"),

@@ -12,7 +12,7 @@ from lab import checksums, probes
 
 from mimtrain import host
 from mimtrain.commands._launching import split_words
-from mimtrain.worker import identity
+from mimtrain.rank import identity
 
 HARD = ["--mo", "0.9", "--log", "x", "--r=16", "-opt", "x.yml", "-lr", "0.1", "--note=a b", ":", ""]
 HARD += ["--betas", "(0.9, 0.95)", "$HOME", "$$", "${local_rank}", "@{rank}", "'\"`id`;*", "é\n%j", "\\"]
@@ -33,7 +33,7 @@ def test_every_launcher_gives_the_same_words_and_each_rank_its_identity(lab, toy
     for probe in found:
         assert probe["python"] == sys.executable
         assert str(lab.folder) in probe["path"]
-        assert not [entry for entry in probe["path"] if "worker" in entry]
+        assert not [entry for entry in probe["path"] if "startup" in entry]
         assert not [name for name in probe["env"] if name.startswith("MIMTRAIN")]
         assert 20000 <= int(probe["env"]["MASTER_PORT"]) <= 30000
         assert probe["env"]["MASTER_ADDR"] == found[0]["env"]["MASTER_ADDR"]

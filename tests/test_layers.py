@@ -14,7 +14,7 @@ from mimtrain.codebase.known import known_codebases
 
 SOURCE = ROOT / "mimtrain"
 LAYERS = """__main__ cli commands __init__ api dispatch doctor settings ui sweep supervise plan records
-    launchers codebase causes slurm host options tomlfile notes errors worker __version__"""
+    launchers codebase slurm host model tomlfile notes errors warm rank __version__"""
 
 
 def imports(*layers):
@@ -41,8 +41,8 @@ def test_only_the_top_knows_click_and_nothing_imports_torch():
     assert not {name for _, name in imports()} & {"torch", "numpy", "pip", "setuptools"}
 
 
-def test_the_worker_needs_only_the_standard_library():
-    names = {name for _, name in imports("worker")} - {".worker", "mimtrain", "sitecustomize"}
+def test_what_runs_beside_a_script_needs_only_the_standard_library():
+    names = {name for _, name in imports("rank", "warm")} - {".rank", ".warm", "mimtrain", "sitecustomize"}
     for name in names - set(sys.builtin_module_names):
         origin = find_spec(name).origin
         assert origin == "frozen" or origin.startswith(sysconfig.get_path("stdlib")), name
@@ -53,7 +53,7 @@ def test_launchers_touch_no_process_clock_or_file():
     assert not {name for _, name in imports("launchers")} & {"os", "subprocess", "time", "pathlib", "socket"}
 
 
-@pytest.mark.parametrize("layer", ["launchers", "supervise", "worker"])
+@pytest.mark.parametrize("layer", ["launchers", "supervise", "rank", "warm"])
 def test_no_codebase_is_named(layer):
     names = "|".join([*built_in_names(), *known_codebases(), "mmengine", "mmcv"])
     assert not [path for path in (SOURCE / layer).rglob("*.py") if re.search(names, path.read_text().lower())]

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lab import until
 
-from mimtrain.worker.folding import MARK, Unfolder, fold
+from mimtrain.rank.folding import MARK, Unfolder, fold
 
 
 def test_lines_stay_whole_and_streams_apart(lab, launcher):

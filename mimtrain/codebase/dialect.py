@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Iterable, Mapping, Sequence
 
 from ..errors import Refusal, did_you_mean
-from ..options import LAUNCHERS, OPTIONS
+from ..model.options import LAUNCHERS, OPTIONS
 from ..tomlfile import PROJECT_FILE, read_toml
 
 BUILT_IN = Path(__file__).parent.parent / "dialects"

@@ -8,7 +8,7 @@ from typing import Any, Callable, Sequence
 import click
 
 from ..errors import Refusal
-from ..options import LAUNCHERS, OPTIONS
+from ..model.options import LAUNCHERS, OPTIONS
 from ..ui import messages
 from ._shared import complete_package, completer, config_names, finish, program_of
 

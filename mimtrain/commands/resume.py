@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ..options import check_options
+from ..model.options import check_options
 from ._launching import launch_options
 from ._shared import find, finish, run_argument
 

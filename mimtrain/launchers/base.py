@@ -7,7 +7,7 @@ import shlex
 from dataclasses import dataclass, field
 from typing import Mapping, NamedTuple, Sequence
 
-from ..options import Request
+from ..model.options import Request
 
 
 @dataclass(frozen=True)

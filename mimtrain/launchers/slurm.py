@@ -6,7 +6,7 @@ import re
 import shlex
 from typing import Sequence
 
-from ..options import Request
+from ..model.options import Request
 from .base import Command, Launch, Placement, Process, numbered
 
 

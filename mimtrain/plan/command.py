@@ -18,10 +18,10 @@ from ..codebase.requirements import module_folder, module_version, satisfies
 from ..errors import Refusal
 from ..launchers import BUILDERS
 from ..launchers.base import Command, Launch
+from ..model.options import SWITCH_WORDS
 from ..notes import note
-from ..options import SWITCH_WORDS
-from ..worker import ISOLATED
-from ..worker.identity import LOOPBACK, escape
+from ..rank import ISOLATED
+from ..rank.identity import LOOPBACK, escape
 from .job import Job, gpus_flag
 
 TORCHRUN_PORT = 29500

@@ -17,8 +17,8 @@ from ..codebase.program import Program, load_program
 from ..codebase.search import CONFIG_SUFFIXES, find_config, list_configs, matching
 from ..errors import Refusal
 from ..launchers.base import Placement
+from ..model.options import Request
 from ..notes import note
-from ..options import Request
 from .placement import place
 
 

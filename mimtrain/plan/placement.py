@@ -14,10 +14,10 @@ from ..codebase.infer import starts_own_ranks
 from ..codebase.program import Program
 from ..errors import Refusal
 from ..launchers.base import Placement
+from ..model.options import OPTIONS, Request
 from ..notes import note
-from ..options import OPTIONS, Request
-from ..worker.identity import LOOPBACK, rank_variables
-from ..worker.system import usable_cores
+from ..rank.identity import LOOPBACK, rank_variables
+from ..rank.system import usable_cores
 
 LAUNCH_OPTIONS = {"launcher", "gpus", "nproc", "devices", "nnodes", "partition", "hosts", "hostfile"}
 

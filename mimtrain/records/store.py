@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from ..errors import Refusal
+from ..model.options import Request
 from ..notes import note
-from ..options import Request
-from ..worker.board import Board, Slot
+from ..rank.board import Board, Slot
 
 FORMAT = 1
 LIVE = ("pending", "running")

@@ -15,11 +15,11 @@ from ..launchers.base import Command
 from ..launchers.slurm import warning_seconds
 from ..notes import note
 from ..plan.job import Job
+from ..rank import child, output
+from ..rank.board import Board
+from ..rank.folding import Unfolder
+from ..rank.keeper import KILL
 from ..records.store import Run
-from ..worker import child, output
-from ..worker.board import Board
-from ..worker.folding import Unfolder
-from ..worker.keeper import KILL
 from .blame import Ending, failures
 from .signals import Signals
 

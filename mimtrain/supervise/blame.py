@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..causes import Cause, recognise
-from ..worker import FOLDER
-from ..worker.board import Board
+from ..model.causes import Cause, recognise
+from ..rank import OWN_FOLDERS
+from ..rank.board import Board
 
 TRACEBACK = "Traceback (most recent call last):"
 IGNORED = "Exception ignored"  # from a destructor or an atexit function: it ends nothing
@@ -48,7 +48,7 @@ class Failure(NamedTuple):
 def plain_lines(text: str) -> list[str]:
     text = re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", text)
     lines = (re.sub(r"^\[rank\d+\]: ?", "", line.rstrip().rpartition("\r")[2]) for line in text.split("\n"))
-    return [line for line in lines if line.strip(" ^~") and FOLDER not in line]
+    return [line for line in lines if line.strip(" ^~") and not any(own in line for own in OWN_FOLDERS)]
 
 
 def last_traceback(lines: list[str]) -> list[list[str]]:

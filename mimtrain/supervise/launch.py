@@ -12,8 +12,8 @@ from .. import slurm
 from ..codebase.arguments import unknown_spelling
 from ..errors import Refusal
 from ..launchers.slurm import resource_flags
+from ..model.options import Request
 from ..notes import listening, note
-from ..options import Request
 from ..plan.command import Start, build_command
 from ..plan.job import Job, prepare
 from ..plan.preview import Outcome, flags_for, preview

@@ -6,8 +6,8 @@ import itertools
 import os
 
 from .. import slurm
-from ..causes import known_causes
 from ..errors import Refusal
+from ..model.causes import known_causes
 from ..records import outputs
 from ..records.store import Run
 from .blame import Ending

@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager
 from typing import Iterator
 
-from ..worker import system
+from ..rank import system
 
 
 class Signals:

@@ -16,10 +16,10 @@ from ..host import identify_process
 from ..notes import note
 from ..plan.command import Start, build_command, choose_port, own_python_path
 from ..plan.job import Job
+from ..rank.board import Board
 from ..records import claims, outputs
 from ..records.provenance import provenance
 from ..records.store import Run, claim_folder, runs_folder
-from ..worker.board import Board
 from . import requeue
 from .attempt import Attempt
 from .blame import Ending

@@ -7,8 +7,8 @@ import time
 from typing import Any, NamedTuple
 
 from .. import slurm
-from ..causes import Cause, known_causes, recognise
-from ..worker.system import shell_code
+from ..model.causes import Cause, known_causes, recognise
+from ..rank.system import shell_code
 from .blame import Ending, Failure, failures, last_traceback, main_thread, plain_lines
 
 SLURM_CAUSES = ("time-limit", "preempted", "cancelled", "host-memory")

@@ -17,8 +17,8 @@ import platformdirs
 from ..codebase.requirements import module_folder
 from ..host import ask
 from ..plan.job import Job
+from ..rank import ENTRY, system
 from ..tomlfile import read_toml
-from ..worker import ENTRY, system
 
 PER_ATTEMPT = ("MASTER_PORT", "MASTER_ADDR", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
 

@@ -14,8 +14,8 @@ from ..codebase.arguments import unknown_spelling
 from ..codebase.config_file import UNKNOWN
 from ..codebase.script import looks_like_flag
 from ..errors import Refusal, did_you_mean
+from ..model.options import SWITCH_WORDS
 from ..notes import listening, note
-from ..options import SWITCH_WORDS
 from ..plan.job import Job, prepare
 
 MOST_TRIALS = 10_000

@@ -13,11 +13,11 @@ from typing import Sequence
 from ..notes import listening
 from ..plan.job import Job
 from ..plan.placement import device_pool
+from ..rank.system import usable_cores
 from ..records.store import Run
 from ..supervise.signals import Signals
 from ..supervise.supervisor import Supervisor
 from ..supervise.warm import Servers
-from ..worker.system import usable_cores
 from .pool import Pool
 from .progress import Progress
 

@@ -11,12 +11,12 @@ import signal
 import socket
 import sys
 
-from . import system
+from ..rank import system
+from ..rank.holder import fork_held
+from ..rank.link import Link, readable
+from .as_main import run_as_main, thaw_if_needed
 from .foresee import Foresight
-from .holder import fork_held
-from .link import Link, readable
 from .preload import Preload, Unsafe
-from .warm_main import run_as_main, thaw_if_needed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

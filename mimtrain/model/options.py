@@ -9,7 +9,7 @@ import shlex
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence, TypedDict
 
-from .errors import Refusal, did_you_mean
+from ..errors import Refusal, did_you_mean
 
 LAUNCHERS = ("none", "pytorch", "slurm", "mpi", "spawn")
 LAUNCHING = ("train", "test", "run", "resume", "gridsearch")

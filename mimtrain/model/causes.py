@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from .tomlfile import read_toml
+from ..tomlfile import read_toml
 
 
 class Cause(NamedTuple):

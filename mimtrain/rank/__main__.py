@@ -9,14 +9,14 @@ sys.path[:] = [entry for entry in user_path if entry.startswith(library) or entr
 sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
 
 if sys.argv[1] == "keep":
-    from mimtrain.worker.keeper import keep
+    from mimtrain.rank.keeper import keep
 
     os._exit(keep(sys.argv[2:]))
 elif sys.argv[1] == "hold":
-    from mimtrain.worker.holder import hold_from_stdin
+    from mimtrain.rank.holder import hold_from_stdin
 
     hold_from_stdin()
 else:
-    from mimtrain.worker.server import serve
+    from mimtrain.warm.server import serve
 
     serve(user_path)

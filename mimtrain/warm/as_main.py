@@ -15,8 +15,8 @@ import sys
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 
-from . import FOLDER
-from .output import write_all
+from ..rank import OWN_FOLDERS
+from ..rank.output import write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ def _hide_own_frames() -> None:
     report = sys.excepthook
 
     def without_ours(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
-        while frames and frames.tb_frame.f_code.co_filename.startswith(FOLDER):
+        while frames and frames.tb_frame.f_code.co_filename.startswith(OWN_FOLDERS):
             frames = frames.tb_next
         report(kind, error.with_traceback(frames), frames)
 
