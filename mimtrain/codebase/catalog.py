@@ -17,8 +17,8 @@ import platformdirs
 from ..errors import Refusal
 from .config_file import load_data, read_config
 from .program import Program
-from .script import parse_python
 from .search import list_configs
+from .syntax import parse_python
 
 INDEX = "model-index.yml"
 # In YAML, JSON or TOML, found as text so that the copy keeps its comments and tags.

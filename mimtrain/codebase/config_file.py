@@ -14,7 +14,7 @@ from typing import Any, Mapping
 from ..errors import Refusal
 from ..tomlfile import parse_toml
 from .lookup import find_codebase
-from .script import parse_python
+from .syntax import parse_python
 
 UNKNOWN: Any = ...  # a value that only running the config would give; as a key, more keys
 LIMIT = 5_000_000  # bytes; a larger file is data, and is left to the script

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Iterator
 
-from .script import parse_python
+from .syntax import parse_python
 
 OPERATORS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 

@@ -5,25 +5,22 @@ from __future__ import annotations
 import ast
 import importlib.util
 import re
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Iterator, NamedTuple, Sequence
 
 from ..errors import Refusal
+from .syntax import literal_text, method_name, parse_python, receiver
 
 NO_VALUE = ("store_true", "store_false", "store_const", "append_const", "count", "help", "version")
 REMAINDER = "..."
 PARSER_METHODS = re.compile(
     r"add_argument(_group)?|add_mutually_exclusive_group|parse_args|set_defaults|error|print_\w+"
 )
-
-
-def parse_python(source: bytes | str, path: Path) -> ast.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the script's own, such as a bad escape: Python shows them later
-        return ast.parse(source, str(path))
+READS_OTHER_WORDS = re.compile(r"\bargv\b|parse_known")
+# Flags that start with another character, or a subclass.
+UNUSUAL_PARSER = re.compile(r"prefix_chars|\(\s*(argparse\.)?ArgumentParser\s*\)")
 
 
 @dataclass(frozen=True)
@@ -40,18 +37,37 @@ class Flag:
 
     @property
     def arity(self) -> int | str:
+        """How many values it takes, in the terms of argparse's `nargs`."""
         if self.keywords.get("action") in (*NO_VALUE, "BooleanOptionalAction"):
             return 0
-        arity = self.keywords.get("nargs") or 1
-        return REMAINDER if arity == "REMAINDER" else arity if isinstance(arity, (int, str)) else "*"
+        nargs = self.keywords.get("nargs")
+        if not nargs:
+            return 1
+        if nargs == "REMAINDER":
+            return REMAINDER
+        if isinstance(nargs, (int, str)):
+            return nargs
+        return "*"
+
+    @property
+    def most_values(self) -> float:
+        arity = self.arity
+        if isinstance(arity, int):
+            return arity
+        if arity == "?":
+            return 1
+        return float("inf")
 
     @property
     def takes_several(self) -> bool:
         return self.arity not in (0, 1, "?")
 
     def allows(self, value: str) -> bool:
+        """False only if literal `choices` leave the value out."""
         choices = self.keywords.get("choices")
-        return not isinstance(choices, (list, tuple, set)) or value in choices
+        if isinstance(choices, (list, tuple, set)):
+            return value in choices
+        return True
 
 
 class Group(NamedTuple):
@@ -63,11 +79,13 @@ class Group(NamedTuple):
     @property
     def values(self) -> list[str]:
         assert self.flag
-        head = self.words[0]
+        head, *following = self.words
         if "=" in head:
             return [head.partition("=")[2]]
-        joined = head not in self.flag.names and head[:2] in self.flag.names
-        return [head[2:]] if joined else self.words[1:]
+        short_flag, attached = head[:2], head[2:]  # as in -n4
+        if head not in self.flag.names and short_flag in self.flag.names:
+            return [attached]
+        return following
 
 
 def looks_like_flag(word: str) -> bool:
@@ -92,54 +110,64 @@ class Script:
         self.flags = list(self._read_flags())
 
     def _methods(self, name: str) -> list[ast.Call]:
-        return [call for call in self.calls if getattr(call.func, "attr", "") == name]
+        return [call for call in self.calls if method_name(call) == name]
 
     def _read_flags(self) -> Iterator[Flag]:
         subcommands = re.findall(r"(\w+) *= *\w+\.add_parser\(", self.text)
         for call in self.calls:
-            owner, method = _receiver(call), getattr(call.func, "attr", "")
-            is_click = owner == "click" and method in ("option", "argument")
-            names = _literal_names(call) if is_click or method == "add_argument" else ()
-            keywords = {keyword.arg: _value(keyword) for keyword in call.keywords if keyword.arg and names}
-            if is_click and method == "option":
-                is_switch = keywords.get("is_flag") or any("/" in name for name in names)
-                keywords["action"] = "store_true" if is_switch else keywords.get("multiple") and "append"
-                names = tuple(re.findall(r"(?<![\w-])-[\w-]+", " ".join(names)))
-            if keywords.get("action") == "BooleanOptionalAction":
-                names += tuple(f"--no-{name[2:]}" for name in names)
-            if names:
-                yield Flag(names, keywords, owner in subcommands)
+            flag = _declared_flag(call, in_subcommand=receiver(call) in subcommands)
+            if flag:
+                yield flag
+
+    def _imported_modules(self) -> Iterator[list[str]]:
+        """The parts of every dotted name that an import may load."""
+        for node in self.nodes:
+            if not isinstance(node, (ast.Import, ast.ImportFrom)):
+                continue
+            package = []
+            if isinstance(node, ast.ImportFrom) and node.module:
+                package = node.module.split(".")
+                yield package
+            for alias in node.names:
+                yield package + alias.name.split(".")
 
     def adopt_parser(self, folders: Sequence[Path]) -> None:
         """For a script with no flags of its own: those of the one module that makes its parser."""
-        stems = []
-        for node in self.nodes:
-            if isinstance(node, (ast.Import, ast.ImportFrom)):
-                package = (getattr(node, "module", "") or "").split(".")
-                stems += [package, *([*package, *alias.name.split(".")] for alias in node.names)]
-        bases = {folder.joinpath(*stem) for folder in folders for stem in stems if any(stem)}
-        paths = [path for base in bases for path in (Path(f"{base}.py"), base / "__init__.py")]
+        stems = {folder.joinpath(*parts) for parts in self._imported_modules() for folder in folders}
         helpers = []
-        for path in paths:
-            with suppress(OSError, Refusal):
-                if b"ArgumentParser(" in path.read_bytes():
-                    helpers.append(Script(path))
+        for stem in stems:
+            for path in (Path(f"{stem}.py"), stem / "__init__.py"):
+                with suppress(OSError, Refusal):
+                    if b"ArgumentParser(" in path.read_bytes():
+                        helpers.append(Script(path))
         used = [helper for helper in helpers if helper.makes_parser_for(self.text)]
         if len(used) == 1:
             self.flags = used[0].flags
             self.text += "\n" + used[0].text
 
     def makes_parser_for(self, importer: str) -> bool:
+        """Whether a parser is made on import, or in a definition that the importer's text names."""
         for node in self.tree.body:
-            if "'ArgumentParser'" in ast.dump(node) and not isinstance(node, (ast.If, ast.ImportFrom)):
-                name = getattr(node, "name", "")
-                if name != "main" and re.search(rf"\b{name}\b", importer):
-                    return True
+            if isinstance(node, (ast.If, ast.ImportFrom)) or "'ArgumentParser'" not in ast.dump(node):
+                continue
+            if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+                return True
+            if node.name != "main" and re.search(rf"\b{node.name}\b", importer):
+                return True
         return False
 
     def flag(self, *names: str) -> Flag | None:
         """The first of these that the script declares."""
-        return next((flag for name in names for flag in self.flags if name in flag.names), None)
+        for name in names:
+            for flag in self.flags:
+                if name in flag.names:
+                    return flag
+        return None
+
+    @property
+    def takes_remainder(self) -> bool:
+        """Whether a positional argument takes every word from its place on."""
+        return any(flag.arity == REMAINDER for flag in self.positionals)
 
     @property
     def positionals(self) -> list[Flag]:
@@ -160,75 +188,134 @@ class Script:
 
     def declares_every_flag(self) -> bool:
         """True only if nothing outside the literal add_argument calls can add to what the script takes."""
-        parsing, adding = self._methods("parse_args"), self._methods("add_argument")
-        if not parsing or not self.imports("argparse") or re.search(r"\bargv\b|parse_known", self.text):
+        parsing = self._methods("parse_args")
+        adding = self._methods("add_argument")
+        if not parsing or not self.imports("argparse"):
             return False
-        if any(call.args or call.keywords for call in parsing) or not all(map(_literal_names, adding)):
+        if READS_OTHER_WORDS.search(self.text) or UNUSUAL_PARSER.search(self.text):
             return False
-        if re.search(r"prefix_chars|\(\s*(argparse\.)?ArgumentParser\s*\)", self.text):
+        if any(call.args or call.keywords for call in parsing):
             return False
-        parsers = set(map(_receiver, parsing + adding))
+        if not all(_literal_names(call) for call in adding):
+            return False
+        return self._keeps_to_itself({receiver(call) for call in parsing + adding})
+
+    def _keeps_to_itself(self, parsers: set[str | None]) -> bool:
+        """Whether these variables are made here, and used only to call a parser's usual methods."""
         made = set()
         explained: set[ast.AST] = set()
         for node in self.nodes:
             if isinstance(node, ast.Attribute) and PARSER_METHODS.fullmatch(node.attr):
                 explained.add(node.value)
-            elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
-                maker = node.value.func
-                standard = _receiver(node.value) == "argparse" or re.search(
-                    rf"from argparse import .*\b{getattr(maker, 'id', '-')}\b", self.text
-                )
-                inherits = any(keyword.arg in ("parents", None) for keyword in node.value.keywords)
-                if (standard and not inherits) or getattr(maker, "attr", "").endswith("_group"):
-                    made.add(getattr(node.targets[0], "id", ""))
-                    explained.add(node.targets[0])
+            elif isinstance(node, ast.Assign) and self._makes_empty_parser(node.value):
+                target = node.targets[0]
+                if isinstance(target, ast.Name):
+                    made.add(target.id)
+                    explained.add(target)
         uses = [node for node in self.nodes if isinstance(node, ast.Name) and node.id in parsers]
         return parsers <= made and explained.issuperset(uses)
+
+    def _makes_empty_parser(self, node: ast.AST) -> bool:
+        if not isinstance(node, ast.Call):
+            return False
+        if method_name(node).endswith("_group"):
+            return True
+        # A keyword without a name is `**options`, which may hold parents.
+        if any(keyword.arg in ("parents", None) for keyword in node.keywords):
+            return False
+        if isinstance(node.func, ast.Name):
+            return bool(re.search(rf"from argparse import .*\b{node.func.id}\b", self.text))
+        return receiver(node) == "argparse"
 
     def resolve(self, word: str) -> Flag | None:
         """The flag that argparse would take the word for."""
         name = word.partition("=")[0]
-        abbreviated = [flag for flag in self.flags if any(full.startswith(name) for full in flag.names)]
-        joined = None if word.startswith("--") else self.flag(word[:2])
-        return self.flag(name) or joined or (abbreviated[0] if abbreviated else None)
+        exact = self.flag(name)
+        if exact:
+            return exact
+        if not word.startswith("--"):
+            short = self.flag(word[:2])  # as in -n4
+            if short:
+                return short
+        for flag in self.flags:
+            if any(full.startswith(name) for full in flag.names):
+                return flag
+        return None
 
     def split(self, args: Sequence[str]) -> list[Group]:
+        """The words, grouped as argparse would read them."""
         groups: list[Group] = []
-        room: float = 0
-        trailing = False
-        takes_rest = any(flag.arity == REMAINDER for flag in self.positionals)
+        room: float = 0  # for more values in the last group
+        flags_ended = False
+        flag_takes_rest = False
         for word in args:
-            last = groups[-1].flag if groups else None
-            if trailing or word == "--":
-                trailing = True
+            if flags_ended or word == "--":
+                flags_ended = True
                 groups.append(Group(None, [word]))
-            elif looks_like_flag(word) and not (last and last.arity == REMAINDER):
+            elif looks_like_flag(word) and not flag_takes_rest:
                 flag = self.resolve(word)
-                groups.append(Group(flag, [word]))
-                arity = flag.arity if flag and not groups[-1].values else 0
-                room = arity if isinstance(arity, int) else 1 if arity == "?" else float("inf")
+                group = Group(flag, [word])
+                groups.append(group)
+                flag_takes_rest = flag is not None and flag.arity == REMAINDER
+                room = 0
+                if flag and not group.values:
+                    room = flag.most_values
             elif room:
                 room -= 1
                 groups[-1].words.append(word)
             else:
-                trailing = takes_rest
+                flags_ended = self.takes_remainder
+                flag_takes_rest = False
                 groups.append(Group(None, [word]))
         return groups
 
 
-def _receiver(call: ast.Call) -> str | None:
-    """The `parser` of `parser.method()`."""
-    return getattr(getattr(call.func, "value", None), "id", None)
+def _declared_flag(call: ast.Call, in_subcommand: bool) -> Flag | None:
+    method = method_name(call)
+    is_click = receiver(call) == "click" and method in ("option", "argument")
+    if not is_click and method != "add_argument":
+        return None
+    names = _literal_names(call)
+    if not names:
+        return None
+    keywords = {keyword.arg: _value(keyword) for keyword in call.keywords if keyword.arg}
+    if method == "option":
+        keywords["action"] = _click_action(names, keywords)
+        names = tuple(re.findall(r"(?<![\w-])-[\w-]+", " ".join(names)))
+        if not names:
+            return None
+    if keywords.get("action") == "BooleanOptionalAction":
+        names += tuple(f"--no-{name[2:]}" for name in names)
+    return Flag(names, keywords, in_subcommand)
+
+
+def _click_action(names: Sequence[str], keywords: dict[str, Any]) -> str | None:
+    """What argparse would call this click option's action."""
+    if keywords.get("is_flag") or any("/" in name for name in names):
+        return "store_true"
+    if keywords.get("multiple"):
+        return "append"
+    return None
 
 
 def _literal_names(call: ast.Call) -> tuple[str, ...]:
-    names = tuple(getattr(arg, "value", None) for arg in call.args)
-    return tuple(map(str, names)) if all(isinstance(name, str) and name for name in names) else ()
+    """Empty unless every positional argument is literal text."""
+    names = []
+    for argument in call.args:
+        name = literal_text(argument)
+        if not name:
+            return ()
+        names.append(name)
+    return tuple(names)
 
 
 def _value(keyword: ast.keyword) -> Any:
-    try:
+    """A literal, or the last name of such as `argparse.REMAINDER`, or else `...`."""
+    with suppress(ValueError, TypeError):
         return ast.literal_eval(keyword.value)
-    except (ValueError, TypeError):
-        name = getattr(keyword.value, "attr", None) or getattr(keyword.value, "id", None)
-        return name if keyword.arg in ("action", "nargs", "type") and name else ...
+    if keyword.arg in ("action", "nargs", "type"):
+        if isinstance(keyword.value, ast.Attribute):
+            return keyword.value.attr
+        if isinstance(keyword.value, ast.Name):
+            return keyword.value.id
+    return ...
