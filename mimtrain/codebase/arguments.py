@@ -3,28 +3,45 @@
 from __future__ import annotations
 
 import re
-from typing import Sequence
+from typing import NamedTuple, Sequence
 
 from ..errors import Refusal
 from .infer import POSITIONALS
 from .program import Program
-from .script import REMAINDER, Group
+from .script import Group
 
 REWRITE_FLAG = "--cfg-options"
 EXAMPLES = {"work_dir": "--out", "seed": "--seed", "resume": "--resume", "config": "--config"}
 
 
+class Occurrence(NamedTuple):
+    """One place where the user gave a flag."""
+
+    groups: range  # indexes into Arguments.groups
+    values: list[str]
+
+
 def unknown_spelling(program: Program, thing: str) -> Refusal:
-    example = f'{thing} = "{EXAMPLES.get(thing, "--" + thing)}"'
+    """The refusal for something that neither the script nor its dialect spells."""
     if thing == "overrides":
         example = 'overrides = "flags" (or flag, repeated, pairs, assignments, rewrite)'
+    else:
+        flag = EXAMPLES.get(thing, f"--{thing}")
+        example = f'{thing} = "{flag}"'
     return Refusal(
         f"{program.script.path.name} does not show how it takes its {thing.replace('_', ' ')}.",
         f"State it in {program.codebase.root / 'mimtrain.toml'} or a --dialect file, like: {example}",
     )
 
 
+def _would_swallow_next(group: Group) -> bool:
+    if not group.flag or "=" in group.words[0]:
+        return False
+    return group.flag.arity in ("?", "*", "+")
+
+
 def spelt(spelling: str, value: str) -> list[str]:
+    """A flag with its value: one word if the spelling ends in `=` or the value could pass for a flag."""
     if spelling.endswith("=") or value.startswith("-"):
         return [f"{spelling.rstrip('=')}={value}"]
     return [spelling, value]
@@ -43,52 +60,95 @@ class Arguments:
             self._take_rewrites()
 
     def _take_rewrites(self) -> None:
-        kept, taking = [], False
+        """Move `--cfg-options KEY=VALUE ...`, which the script does not take, into the overrides."""
+        kept = []
+        taking = False
         for group in self.groups:
             word = group.words[0]
-            is_flag = word.partition("=")[0] == REWRITE_FLAG
-            if is_flag or (taking and "=" in word and not word.startswith("-")):
-                taking, word = True, word.partition("=")[2] if is_flag else word
-                self.overrides.update([word.partition("=")[::2]] if "=" in word else [])
+            name, _, attached = word.partition("=")
+            if name == REWRITE_FLAG:
+                taking = True
+                self._take_assignment(attached)
+            elif taking and "=" in word and not word.startswith("-"):
+                self._take_assignment(word)
             else:
                 taking = False
                 kept.append(group)
         self.groups = kept
 
-    def _occurrences(self, spelling: str) -> list[tuple[range, list[str]]]:
-        """Where the user gave a flag, and its values. A flag that the source does not show takes one."""
+    def _take_assignment(self, word: str) -> None:
+        key, equals, value = word.partition("=")
+        if equals:
+            self.overrides[key] = value
+
+    def _occurrences(self, spelling: str) -> list[Occurrence]:
         name = spelling.rstrip("=")
         flag = self.script.flag(name)
         found = []
         for index, group in enumerate(self.groups):
-            head, joined, value = group.words[0].partition("=")
-            if flag and group.flag == flag:
-                found.append((range(index, index + 1), group.values))
-            elif not flag and head == name:
-                following = [] if joined else self.groups[index + 1 : index + 2]
-                values = [value] if joined else [g.words[0] for g in following if g.words[0][:2] != "--"]
-                found.append((range(index, index + 1 + len(values) - bool(joined)), values))
+            if flag:
+                if group.flag == flag:
+                    found.append(Occurrence(range(index, index + 1), group.values))
+            elif group.words[0].partition("=")[0] == name:
+                found.append(self._undeclared_occurrence(index))
         return found
 
+    def _undeclared_occurrence(self, index: int) -> Occurrence:
+        """A flag that the source does not show takes one value."""
+        alone = range(index, index + 1)
+        _, equals, attached = self.groups[index].words[0].partition("=")
+        if equals:
+            return Occurrence(alone, [attached])
+        if index + 1 < len(self.groups):
+            following = self.groups[index + 1].words[0]
+            if not following.startswith("--"):
+                return Occurrence(range(index, index + 2), [following])
+        return Occurrence(alone, [])
+
+    def _last_value(self, spelling: str) -> str | None:
+        own = self._occurrences(spelling)
+        if own and own[-1].values:
+            return own[-1].values[0]
+        return None
+
     def has(self, spelling: str) -> bool:
+        """Whether the user gave this flag."""
         return bool(self._occurrences(spelling))
 
     def given(self, thing: str) -> str | None:
         """The user's own value for something the dialect spells, such as `work_dir`."""
-        spelling, key = getattr(self.dialect, thing), getattr(self.dialect, f"{thing}_key", "")
-        values = [values for _, values in self._occurrences(spelling)] if spelling.startswith("-") else []
-        if values and values[-1]:
-            return values[-1][0]
-        if key and self.dialect.overrides == "flags" and self.has(f"--{key}"):
-            return next(iter(self._occurrences(f"--{key}")[-1][1]), None)
-        words = [word for group in self.groups for word in (group.values if group.flag else group.words)]
+        spelling = self.dialect.spelling(thing)
+        if spelling.is_flag:
+            value = self._last_value(spelling.flag)
+            if value is not None:
+                return value
+        if spelling.key:
+            return self._given_override(spelling.key)
+        return None
+
+    def _given_override(self, key: str) -> str | None:
+        if self.dialect.overrides == "flags" and self.has(f"--{key}"):
+            return self._last_value(f"--{key}")
+        words = []
+        for group in self.groups:
+            words += group.values if group.flag else group.words
+        # From the end, since the last one counts.
         if self.dialect.overrides == "pairs":
-            return dict(zip(words, words[1:])).get(key) if key else None
-        assigned = dict(word.partition("=")[::2] for word in words if "=" in word)
-        return {**assigned, **self.overrides}.get(key) if key else None
+            for index in reversed(range(len(words) - 1)):
+                if words[index] == key:
+                    return words[index + 1]
+            return None
+        if key in self.overrides:
+            return self.overrides[key]
+        for word in reversed(words):
+            name, equals, value = word.partition("=")
+            if equals and name == key:
+                return value
+        return None
 
     def drop(self, spelling: str) -> None:
-        dropped = {index for where, _ in self._occurrences(spelling) for index in where}
+        """Remove the user's every use of a flag, with its values."""
+        dropped = {index for occurrence in self._occurrences(spelling) for index in occurrence.groups}
         self.groups = [group for index, group in enumerate(self.groups) if index not in dropped]
 
     def set_flag(self, spelling: str, *values: str) -> None:
@@ -96,7 +156,9 @@ class Arguments:
         self._add_flag(spelling, values)
 
     def _add_flag(self, spelling: str, values: Sequence[str]) -> None:
-        words = spelt(spelling, values[0]) if len(values) == 1 else [spelling, *values]
+        words = [spelling, *values]
+        if len(values) == 1:
+            words = spelt(spelling, values[0])
         flag = self.script.flag(spelling.rstrip("="))
         if flag and flag.in_subcommand:
             self.groups.append(Group(flag, words))
@@ -106,74 +168,93 @@ class Arguments:
     def add_config(self, path: str) -> None:
         """Before any that the user gave the script directly."""
         spelling = self.dialect.config
-        flag, own = self.script.flag(spelling.rstrip("=")), self._occurrences(spelling)
+        flag = self.script.flag(spelling.rstrip("="))
+        own = self._occurrences(spelling)
         if not self.can_set("config"):
             self.positionals.append(path)
         elif not own:
             self.set("config", path)
         elif flag and flag.takes_several:
-            self.set_flag(spelling, path, *own[-1][1])
+            self.set_flag(spelling, path, *own[-1].values)
         elif flag and flag.keywords.get("action") == "append":
             self._add_flag(spelling, [path])
         else:
             raise Refusal(f"The script takes one config, and got CONFIG and {spelling}.", "Give one of them.")
 
+    def _place_of(self, thing: str) -> int:
+        for place, flag in enumerate(self.script.positionals):
+            if re.fullmatch(POSITIONALS[thing], flag.names[0], re.IGNORECASE):
+                return place
+        return 0
+
     def _add_positional(self, thing: str, value: str) -> None:
-        names = [flag.names[0] for flag in self.script.positionals]
-        place = next((n for n, name in enumerate(names) if re.fullmatch(POSITIONALS[thing], name, re.I)), 0)
-        bare = [group for group in self.groups if not group.flag and group.words[0][:1] != "-"]
-        for group in bare[: max(0, place - len(self.positionals))]:
+        """After those of the user's words that the script takes before it."""
+        missing = max(0, self._place_of(thing) - len(self.positionals))
+        bare = [group for group in self.groups if not group.flag and not group.words[0].startswith("-")]
+        for group in bare[:missing]:
             self.groups.remove(group)
             self.positionals += group.words
         self.positionals.append(value)
 
     def can_set(self, thing: str) -> bool:
-        spelling, key = getattr(self.dialect, thing), getattr(self.dialect, f"{thing}_key", "")
-        by_key = bool(key) and self.dialect.overrides not in ("", "none")
-        return spelling != "none" and (spelling.startswith("-") or spelling == "positional" or by_key)
+        spelling = self.dialect.spelling(thing)
+        if spelling.flag == "none":
+            return False
+        if spelling.is_flag or spelling.flag == "positional":
+            return True
+        return bool(spelling.key) and self.dialect.takes_overrides
 
     def set(self, thing: str, value: str) -> None:
-        spelling = getattr(self.dialect, thing)
+        """Pass something the dialect spells, such as `work_dir`, by place, flag or override."""
         if not self.can_set(thing):
             raise unknown_spelling(self.program, thing)
-        if spelling == "positional":
+        spelling = self.dialect.spelling(thing)
+        if spelling.flag == "positional":
             self._add_positional(thing, value)
-        elif spelling:
-            self.set_flag(spelling, value)
+        elif spelling.flag:
+            self.set_flag(spelling.flag, value)
         else:
-            self.override(getattr(self.dialect, f"{thing}_key"), value)
+            self.override(spelling.key, value)
 
     def override(self, key: str, value: str) -> None:
-        if self.dialect.overrides in ("", "none"):
+        """Change one key of the config."""
+        if not self.dialect.takes_overrides:
             raise unknown_spelling(self.program, "overrides")
         if self.dialect.overrides == "flags":
             self.set_flag(f"--{key}", value)
         else:
             self.overrides[key] = value
 
+    def _override_words(self) -> list[str]:
+        if self.dialect.overrides == "rewrite":
+            return []  # they go into a copy of the config
+        if self.dialect.overrides == "pairs":
+            return [word for pair in self.overrides.items() for word in pair]
+        return [f"{key}={value}" for key, value in self.overrides.items()]
+
+    def _groups_with_overrides(self) -> list[Group]:
+        groups = list(self.groups)
+        added = self._override_words()
+        if not added:
+            return groups
+        name = self.dialect.overrides_flag.rstrip("=")
+        if self.dialect.overrides == "repeated":
+            return groups + [Group(None, [name, word]) for word in added]
+        if not name.startswith("-"):
+            if groups and _would_swallow_next(groups[-1]):
+                added.insert(0, "--")
+            return [*groups, Group(None, added)]
+        own = self._occurrences(name)
+        if not own:
+            return [*groups, Group(None, [name, *added])]
+        # A second flag would replace the user's, so ours join it.
+        last = own[-1]
+        groups[last.groups.start : last.groups.stop] = [Group(None, [name, *last.values, *added])]
+        return groups
+
     def words(self) -> tuple[list[str], list[str]]:
         """What goes before the arguments that differ by rank, and what goes after them."""
-        style, name = self.dialect.overrides, self.dialect.overrides_flag.rstrip("=")
-        groups = list(self.groups)
-        added = [f"{key}={value}" for key, value in self.overrides.items() if style != "rewrite"]
-        if style == "pairs":
-            added = [word for pair in self.overrides.items() for word in pair]
-        own = self._occurrences(name) if name.startswith("-") else []
-        if added and style == "repeated":
-            groups += [Group(None, [name, word]) for word in added]
-        elif added and own:
-            # A second flag would replace the user's, so ours join it.
-            where, values = own[-1]
-            groups[where.start : where.stop] = [Group(None, [name, *values, *added])]
-        elif added and name.startswith("-"):
-            groups.append(Group(None, [name, *added]))
-        elif added:
-            last = groups[-1] if groups else None
-            if last and last.flag and last.flag.arity in ("?", "*", "+") and "=" not in last.words[0]:
-                # That flag would swallow the first of them.
-                added.insert(0, "--")
-            groups.append(Group(None, added))
-        rest = [word for group in groups for word in group.words]
-        if any(flag.arity == REMAINDER for flag in self.script.positionals):
+        rest = [word for group in self._groups_with_overrides() for word in group.words]
+        if self.script.takes_remainder:
             return self.flags, [*self.positionals, *rest]
         return [*self.positionals, *self.flags], rest

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Iterable, Mapping, Sequence
+from typing import Any, Iterable, Mapping, NamedTuple, Sequence
 
 from ..errors import Refusal, did_you_mean
 from ..model.options import LAUNCHERS, OPTIONS
@@ -25,8 +25,23 @@ SPELLINGS = {
     "config": ("positional", "none"),
     "checkpoint": ("positional", "none"),
     "resume": ("auto", "none"),
-    **dict.fromkeys(("work_dir", "seed", "port", "local_rank", "overrides_flag"), ("none",)),
+    "work_dir": ("none",),
+    "seed": ("none",),
+    "port": ("none",),
+    "local_rank": ("none",),
+    "overrides_flag": ("none",),
 }
+
+
+class Spelling(NamedTuple):
+    """How a script takes one thing, such as its work dir."""
+
+    flag: str  # or one of the words in SPELLINGS
+    key: str = ""  # in the config, to override where there is no flag
+
+    @property
+    def is_flag(self) -> bool:
+        return self.flag.startswith("-")
 
 
 @dataclass(frozen=True)
@@ -84,6 +99,22 @@ class Dialect:
     def states_checkpoints(self) -> bool:
         return self.checkpoints is not Dialect.checkpoints
 
+    @property
+    def takes_overrides(self) -> bool:
+        return self.overrides not in ("", "none")
+
+    def spelling(self, thing: str) -> Spelling:
+        """The flag and the config key for something that mimtrain can pass to the script."""
+        spellings = {
+            "config": Spelling(self.config),
+            "checkpoint": Spelling(self.checkpoint),
+            "work_dir": Spelling(self.work_dir, self.work_dir_key),
+            "seed": Spelling(self.seed, self.seed_key),
+            "port": Spelling(self.port, self.port_key),
+            "resume": Spelling(self.resume, self.resume_key),
+        }
+        return spellings[thing]
+
 
 KEYS = {
     **{entry.name: str(entry.type) for entry in fields(Dialect) if entry.name != "name"},
@@ -105,30 +136,56 @@ def built_in_names() -> list[str]:
 
 def _check(path: Path, key: str, value: Any) -> None:
     kind = KEYS[key]
-    texts = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
-    actual = type(value).__name__.replace("list", "Sequence[str]").replace("dict", "Mapping[str, str]")
-    if actual != kind or not all(isinstance(text, str) for text in texts):
+    if _kind_of(value) != kind:
         raise Refusal(f"{path}: `{key}` has the wrong type.", f"Write it as {EXAMPLES[kind]}.")
-    allowed = CHOICES.get(key) or SPELLINGS.get(key)
-    if allowed and value not in allowed and not (key in SPELLINGS and re.fullmatch(r"-[\w.-]+=?", value)):
-        options = ", ".join(allowed) + (', or a flag such as "--name"' if key in SPELLINGS else "")
-        raise Refusal(
-            f"{path}: `{key}` cannot be {value!r}.", did_you_mean(value, allowed, f"It takes {options}.")
-        )
+    if key in CHOICES:
+        _check_choice(path, key, value, CHOICES[key])
+    if key in SPELLINGS and not re.fullmatch(r"-[\w.-]+=?", value):
+        _check_choice(path, key, value, SPELLINGS[key], ', or a flag such as "--name"')
     if key == "format" and value > FORMAT:
         raise Refusal(
             f"{path}: `format` is {value}, and this mimtrain reads up to {FORMAT}.", "Upgrade mimtrain."
         )
-    for text in [value] if kind == "str" else texts:
-        for name in re.findall(r"\{(\w+)\}", "" if key == "recognise" else text):
-            if name not in PLACEHOLDERS:
-                hint = did_you_mean(name, PLACEHOLDERS, f"Known: {', '.join(PLACEHOLDERS)}.")
-                raise Refusal(f"{path}: `{key}` has an unknown placeholder {{{name}}}.", hint)
+    for text in _texts(value):
+        if key != "recognise":  # its braces belong to regular expressions
+            _check_placeholders(path, key, text)
         if key.endswith(("checkpoints", "scalars")) and not _is_pattern(Path(text)):
             raise Refusal(
                 f"{path}: `{key}` has the pattern {text!r}.",
                 'Write patterns from the work dir, like "**/*.pt".',
             )
+
+
+def _kind_of(value: object) -> str:
+    """Its type, written as in KEYS."""
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return "Sequence[str]"
+    if isinstance(value, dict) and all(isinstance(item, str) for item in value.values()):
+        return "Mapping[str, str]"
+    return type(value).__name__
+
+
+def _texts(value: object) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    if isinstance(value, dict):
+        return list(value.values())
+    if isinstance(value, list):
+        return value
+    return []
+
+
+def _check_choice(path: Path, key: str, value: str, allowed: Sequence[str], or_else: str = "") -> None:
+    if value not in allowed:
+        hint = did_you_mean(value, allowed, f"It takes {', '.join(allowed)}{or_else}.")
+        raise Refusal(f"{path}: `{key}` cannot be {value!r}.", hint)
+
+
+def _check_placeholders(path: Path, key: str, text: str) -> None:
+    for name in re.findall(r"\{(\w+)\}", text):
+        if name not in PLACEHOLDERS:
+            hint = did_you_mean(name, PLACEHOLDERS, f"Known: {', '.join(PLACEHOLDERS)}.")
+            raise Refusal(f"{path}: `{key}` has an unknown placeholder {{{name}}}.", hint)
 
 
 def _is_pattern(path: Path) -> bool:
@@ -139,7 +196,9 @@ def _is_pattern(path: Path) -> bool:
 def _stated(path: Path) -> dict[str, Any]:
     """The file's dialect keys, after those of the dialect that it extends."""
     stated = {}
-    settings = [name for name, option in OPTIONS.items() if option.setting and path.name == PROJECT_FILE]
+    settings = []
+    if path.name == PROJECT_FILE:
+        settings = [name for name, option in OPTIONS.items() if option.setting]
     for written, value in read_toml(path).items():
         key = written.replace("-", "_")
         if key in KEYS:
@@ -168,16 +227,19 @@ def stated_keys(choice: str | None, cwd: Path, folders: Iterable[Path]) -> dict[
         if (cwd / choice).is_file():
             return {"name": choice, **_stated(cwd / choice)}
         return _named(choice, "--dialect names")
-    files = [folder / PROJECT_FILE for folder in folders if (folder / PROJECT_FILE).is_file()]
-    return _stated(files[0]) if files else {}
+    for folder in folders:
+        if (folder / PROJECT_FILE).is_file():
+            return _stated(folder / PROJECT_FILE)
+    return {}
 
 
 def recognised_keys(source: str, folders: Sequence[Path]) -> dict[str, Any]:
+    """From the first built-in dialect that knows the codebase by a file, or by the script's source."""
     for name in built_in_names():
         keys = _named(name, "")
-        by_file = any(
-            (folder / file).exists() for file in keys.get("recognise_files", ()) for folder in folders
-        )
-        if by_file or all(re.search(pattern, source) for pattern in keys["recognise"]):
+        for file in keys.get("recognise_files", ()):
+            if any((folder / file).exists() for folder in folders):
+                return keys
+        if all(re.search(pattern, source) for pattern in keys["recognise"]):
             return keys
     return {}
