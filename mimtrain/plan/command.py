@@ -12,9 +12,9 @@ from typing import Mapping
 
 from .. import host
 from ..codebase.arguments import Arguments, spelt
-from ..codebase.config_file import rewritten
 from ..codebase.dialect import RANK_PLACEHOLDERS
 from ..codebase.requirements import module_folder, module_version, satisfies
+from ..codebase.rewrite import rewritten
 from ..errors import Refusal
 from ..launchers import BUILDERS
 from ..launchers.base import Command, Launch
