@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,6 +10,19 @@ from ..errors import Refusal
 from ..ui import messages
 from ..ui.tables import columns
 from ._shared import complete_package, completer, config_names, json_option, program_of
+
+if TYPE_CHECKING:
+    from ..codebase.catalog import Entry
+
+USUAL_FOLDER = "configs/"
+
+
+def _row(entry: Entry) -> list[object]:
+    name = entry.name
+    if name.startswith(USUAL_FOLDER):
+        name = name[len(USUAL_FOLDER) :]
+    first_metric = next((f"{metric} {value:g}" for metric, value in entry.metrics.items()), "")
+    return [name, entry.dataset, first_metric]
 
 
 @click.command()
@@ -18,7 +32,8 @@ from ._shared import complete_package, completer, config_names, json_option, pro
 @json_option
 def command(package: str, words: tuple[str, ...], copy: str | None, as_json: bool) -> None:
     """List PACKAGE's configs whose path or dataset has all of WORDS, with their published results."""
-    from ..codebase.catalog import copy_config, search_configs
+    from ..codebase.catalog import search_configs
+    from ..codebase.config_copy import copy_config
     from ..codebase.search import find_config
 
     program = program_of(package)
@@ -32,16 +47,8 @@ def command(package: str, words: tuple[str, ...], copy: str | None, as_json: boo
         return
     found = search_configs(program, words)
     if as_json:
-        messages.output_json(found)
+        messages.output_json([entry._asdict() for entry in found])
     elif found:
-        rows = [
-            [
-                entry["name"][len("configs/") :] if entry["name"].startswith("configs/") else entry["name"],
-                entry["dataset"],
-                next((f"{name} {value:g}" for name, value in entry["metrics"].items()), ""),
-            ]
-            for entry in found
-        ]
-        messages.output(columns(rows))
+        messages.output(columns(_row(entry) for entry in found))
     else:
         messages.remark(f"no config of {package} matches; try fewer words")
