@@ -17,6 +17,7 @@ from .codebase.lookup import NotInstalled, find_codebase
 from .codebase.program import load_program
 from .errors import Refusal
 from .model.causes import recognise
+from .model.verbs import Verb
 from .settings import load_settings
 from .supervise.blame import last_traceback, plain_lines
 
@@ -131,7 +132,7 @@ _SLURM_CONFIGS = (
 
 def _codebase(package: str, cwd: Path) -> Finding:
     try:
-        program = load_program(find_codebase(package, cwd), "train", None, cwd)
+        program = load_program(find_codebase(package, cwd), Verb.TRAIN, None, cwd)
         check_engine(program, cwd)
     except Refusal as refusal:
         install = f"Run `mimtrain install {package}`." * isinstance(refusal, NotInstalled)

@@ -116,9 +116,10 @@ def test_no_real_config_is_refused(lab, use):
         import json, pathlib
         from mimtrain.codebase import checks, config_file, lookup, program, search
         from mimtrain.codebase.arguments import Arguments
+        from mimtrain.model.verbs import Verb
         counts = {}
         for codebase in lookup.installed_codebases():
-            found = program.load_program(codebase, "train", None, pathlib.Path())
+            found = program.load_program(codebase, Verb.TRAIN, None, pathlib.Path())
             words = ["--work-dir", "w", "--cfg-options", "a=1", "--launcher", "none"]
             checks.check_flags(found, Arguments(found, words).groups)
             names = search.list_configs(codebase, found.dialect)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import Refusal
+from ..model.verbs import Verb
 from ..notes import note
 from . import infer
 from .dialect import Dialect, recognised_keys, stated_keys
@@ -22,66 +23,111 @@ class Program:
     dialect: Dialect
 
     def is_config_flag(self, key: str) -> bool:
+        """Whether `--key` or `-key` is the flag that takes the script's config."""
         flag = self.script.flag(f"--{key}", f"-{key}")
-        return bool(flag and self.dialect.config.rstrip("=") in flag.names)
+        return flag is not None and self.dialect.config.rstrip("=") in flag.names
 
     @property
     def entry(self) -> list[str]:
-        return ["-m", self.dialect.module] if self.dialect.module else [str(self.script.path)]
+        """The words after `python` that start it."""
+        if self.dialect.module:
+            return ["-m", self.dialect.module]
+        return [str(self.script.path)]
 
 
 def list_tools(codebase: Codebase) -> list[str]:
+    """Paths from its tools folder. Without one, the scripts at its root."""
     folder = tools_folder(codebase)
-    found = files_under(folder, (".py",)) if folder != codebase.root else sorted(os.listdir(folder))
+    found = sorted(os.listdir(folder)) if folder == codebase.root else files_under(folder, (".py",))
     return [name for name in found if name.endswith(".py") and not name.endswith("__init__.py")]
 
 
 def tools_folder(codebase: Codebase) -> Path:
-    return codebase.root / "tools" if (codebase.root / "tools").is_dir() else codebase.root
+    tools = codebase.root / "tools"
+    if tools.is_dir():
+        return tools
+    return codebase.root
 
 
-def _entry_path(codebase: Codebase, verb: str, stated: Dialect) -> Path:
+def _tool_path(codebase: Codebase, tool: str) -> Path:
+    next_step = f"`mimtrain run {codebase.name}` lists them."
+    name = pick(tool.replace(":", "/"), list_tools(codebase), "tool", next_step)
+    path = tools_folder(codebase) / name
+    note(f"tool {path}")
+    return path
+
+
+def _script_places(codebase: Codebase, kind: str, stated: str) -> list[Path]:
+    if stated:
+        return [codebase.root / stated]
+    return [codebase.root / "tools" / f"{kind}.py", codebase.root / f"{kind}.py"]
+
+
+def _module_places(codebase: Codebase, module: str) -> list[Path]:
+    stem = module.replace(".", "/")
+    source = codebase.package.parent if codebase.package else codebase.root / "src"
+    places = []
+    for folder in (codebase.root, source):
+        places += [folder / f"{stem}.py", folder / f"{stem}/__main__.py"]
+    return places
+
+
+def _entry_path(codebase: Codebase, verb: Verb, stated: Dialect) -> Path:
     if codebase.script:
         return codebase.script
-    key = "script" if verb == "train" else "test_script"
-    names = [getattr(stated, key)] if getattr(stated, key) else [f"tools/{verb}.py", f"{verb}.py"]
-    roots = [codebase.root]
-    if verb == "train" and stated.module:
-        stem = stated.module.replace(".", "/")
-        names = [f"{stem}.py", f"{stem}/__main__.py"]
-        roots.append(codebase.package.parent if codebase.package else codebase.root / "src")
-    places = [root / name for root in roots for name in names]
+    if verb.trains:
+        kind, key = "train", "script"
+        places = _script_places(codebase, kind, stated.script)
+        if stated.module:
+            places = _module_places(codebase, stated.module)
+    else:
+        kind, key = "test", "test_script"
+        places = _script_places(codebase, kind, stated.test_script)
     for place in places:
         if place.is_file():
             return place
+    searched = "".join(f"\n  {place}" for place in places)
     raise Refusal(
-        f"{codebase.name} has no {verb} script. Searched:" + "".join(f"\n  {place}" for place in places),
+        f"{codebase.name} has no {kind} script. Searched:{searched}",
         f'Give the script\'s path in place of the package, or put {key} = "PATH" in its mimtrain.toml.',
     )
 
 
-def load_program(codebase: Codebase, verb: str, choice: str | None, cwd: Path, tool: str = "") -> Program:
-    folders = [codebase.root, *filter(None, [codebase.package])]
-    keys = stated_keys(choice, cwd, folders)
-    if verb == "run":
-        names = list_tools(codebase)
-        name = pick(tool.replace(":", "/"), names, "tool", f"`mimtrain run {codebase.name}` lists them.")
-        path = tools_folder(codebase) / name
-        note(f"tool {path}")
-    else:
-        path = _entry_path(codebase, "test" if verb == "test" else "train", Dialect(**keys))
+def _read_script(path: Path, codebase: Codebase) -> Script:
     script = Script(path)
     if not script.flags:
-        script.adopt_parser(
-            [path.parent, codebase.root, *([codebase.package.parent] if codebase.package else [])]
-        )
+        import_folders = [path.parent, codebase.root]
+        if codebase.package:
+            import_folders.append(codebase.package.parent)
+        script.adopt_parser(import_folders)
+    return script
+
+
+def _for_other_scripts(dialect: Dialect) -> Dialect:
+    """What a dialect says of arguments and ranks is about its training script only."""
+    return Dialect(
+        name=dialect.name,
+        config_dirs=dialect.config_dirs,
+        checkpoint=dialect.checkpoint,
+        checkpoint_loader=dialect.checkpoint_loader,
+        preload=dialect.preload,
+        import_once=dialect.import_once,
+    )
+
+
+def load_program(codebase: Codebase, verb: Verb, choice: str | None, cwd: Path, tool: str = "") -> Program:
+    """The script that the verb starts. `choice` is the value of --dialect."""
+    folders = [codebase.root]
+    if codebase.package:
+        folders.append(codebase.package)
+    keys = stated_keys(choice, cwd, folders)
+    path = _tool_path(codebase, tool) if verb.names_tool else _entry_path(codebase, verb, Dialect(**keys))
+    script = _read_script(path, codebase)
     if "name" not in keys:
         keys = {**recognised_keys(script.text, folders), **keys}
     dialect = Dialect(**keys)
-    if verb in ("test", "run"):
-        # What a dialect says of arguments and ranks is about its training script.
-        shared = ("name", "config_dirs", "checkpoint", "checkpoint_loader", "preload", "import_once")
-        dialect = Dialect(**{key: getattr(dialect, key) for key in shared})
+    if not verb.trains:
+        dialect = _for_other_scripts(dialect)
     elif codebase.script:
         dialect = replace(dialect, module="")
     return Program(codebase, script, infer.complete(dialect, script))

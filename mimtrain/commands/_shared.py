@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable, NoReturn
 import click
 
 from ..errors import Refusal
+from ..model.verbs import Verb
 from ..notes import listening
 from ..ui import messages
 
@@ -23,7 +24,7 @@ def program_of(package: str, verb: str = "train", dialect: str | None = None, to
     from ..codebase.lookup import find_codebase
     from ..codebase.program import load_program
 
-    return load_program(find_codebase(package, Path.cwd()), verb, dialect, Path.cwd(), tool)
+    return load_program(find_codebase(package, Path.cwd()), Verb(verb), dialect, Path.cwd(), tool)
 
 
 def completer(names: Callable[[click.Context], list[str]], files: bool = False) -> Any:

@@ -18,6 +18,7 @@ from ..codebase.search import CONFIG_SUFFIXES, find_config, list_configs, matchi
 from ..errors import Refusal
 from ..launchers.base import Placement
 from ..model.options import Request
+from ..model.verbs import Verb
 from ..notes import note
 from .placement import place
 
@@ -135,7 +136,7 @@ def _config(request: Request, program: Program) -> tuple[Path | None, list[str]]
 def prepare(request: Request, taken_flags: tuple[str, ...] = ()) -> Job:
     cwd = Path(request.cwd)
     codebase = find_codebase(request.package, cwd)
-    program = load_program(codebase, request.verb, request.dialect, cwd, request.config or "")
+    program = load_program(codebase, Verb(request.verb), request.dialect, cwd, request.config or "")
     config, args = _config(request, program)
     job = Job(
         request,
