@@ -19,57 +19,87 @@ ENGINES = ("mmengine", "mmcv")
 
 
 def check_flags(program: Program, groups: Sequence[Group]) -> None:
+    """Refuse a flag that the script surely does not take."""
     script = program.script
-    takes_rest = any(flag.arity == "..." for flag in script.positionals)
+    unknown = _first_unknown_flag(program, groups)
+    if not unknown or not script.declares_every_flag():
+        return
+    names = [name for flag in script.flags for name in flag.names]
+    raise Refusal(
+        f"{script.path.name} does not take {unknown}.",
+        did_you_mean(unknown, names, f"`python {shlex.quote(str(script.path))} -h` lists its flags."),
+    )
+
+
+def _first_unknown_flag(program: Program, groups: Sequence[Group]) -> str | None:
+    takes_remainder = program.script.takes_remainder
+    if takes_remainder and program.dialect.config == "positional":
+        return None  # every word follows the config, and so is part of the remainder
     for group in groups:
         word = group.words[0]
-        if word == "--" or (
-            takes_rest and (not looks_like_flag(word) or program.dialect.config == "positional")
-        ):
-            return
-        name = word.partition("=")[0]
-        if not group.flag and looks_like_flag(word) and not ("--help".startswith(name) or word[:2] == "-h"):
-            if not script.declares_every_flag():
-                return
-            names = [name for flag in script.flags for name in flag.names]
-            raise Refusal(
-                f"{script.path.name} does not take {name}.",
-                did_you_mean(name, names, f"`python {shlex.quote(str(script.path))} -h` lists its flags."),
-            )
+        if word == "--":
+            return None
+        if looks_like_flag(word):
+            name = word.partition("=")[0]
+            asks_for_help = "--help".startswith(name) or word.startswith("-h")
+            if not group.flag and not asks_for_help:
+                return name
+        elif takes_remainder:
+            return None
+    return None
 
 
 def check_engine(program: Program, cwd: Path) -> None:
+    """Refuse if a library that the codebase needs is missing, or outside the versions that it asserts."""
     codebase = program.codebase
+    if re.search(r"sys\.path(\.|\[|\s*\+?=)", program.script.text):
+        return  # it may import from anywhere
     ranges = asserted_ranges(codebase.package or _own_package(program))
     imported = set(imported_unconditionally(program.script.tree.body))
+    engines = [engine for engine in ENGINES if engine in imported]
     own_folders = [cwd, codebase.root, program.script.path.parent]
-    if re.search(r"sys\.path(\.|\[|\s*\+?=)", program.script.text):
-        return
-    for module in [*ranges, *(engine for engine in ENGINES if engine in imported)]:
-        if any((folder / name).exists() for folder in own_folders for name in (module, f"{module}.py")):
+    for module in [*ranges, *engines]:
+        if any(_holds_module(folder, module) for folder in own_folders):
             continue
-        wanted, version = ranges.get(module, ""), module_version(module)
-        if not module_folder(module):
-            problem = "it is not installed"
-        elif version and wanted and not satisfies(version, wanted):
-            problem = f"{version} is installed"
-        else:
+        wanted = ranges.get(module, "")
+        problem = _version_problem(module, wanted)
+        if not problem:
             continue
-        fix = shlex.join([sys.executable, "-m", "pip", "install", module + wanted])
-        if codebase.name in known_codebases() and codebase.package:
+        if codebase.package and codebase.name in known_codebases():
             fix = f"mimtrain install {codebase.distribution or codebase.name}"
+        else:
+            fix = shlex.join([sys.executable, "-m", "pip", "install", module + wanted])
         raise Refusal(f"{codebase.name} needs {module}{wanted}, but {problem}.", f"Run: {fix}")
 
 
+def _holds_module(folder: Path, module: str) -> bool:
+    return (folder / module).exists() or (folder / f"{module}.py").exists()
+
+
+def _version_problem(module: str, wanted: str) -> str | None:
+    if not module_folder(module):
+        return "it is not installed"
+    version = module_version(module)
+    if version and wanted and not satisfies(version, wanted):
+        return f"{version} is installed"
+    return None
+
+
 def _own_package(program: Program) -> Path | None:
-    folders = [program.codebase.root / name for name in imported_unconditionally(program.script.tree.body)]
-    return next((folder for folder in folders if (folder / "__init__.py").is_file()), None)
+    for name in imported_unconditionally(program.script.tree.body):
+        folder = program.codebase.root / name
+        if (folder / "__init__.py").is_file():
+            return folder
+    return None
 
 
 def check_writable(folder: Path) -> None:
+    """Refuse a work dir that can be neither written nor made."""
     nearest = next(parent for parent in [folder, *folder.parents] if os.path.lexists(parent))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        why = "is read-only for you" if nearest.is_dir() else "is not a folder"
-        raise Refusal(
-            f"The work dir {folder} cannot be written: {nearest} {why}.", "Choose another work dir."
-        )
+    if not nearest.is_dir():
+        why = "is not a folder"
+    elif not os.access(nearest, os.W_OK | os.X_OK):
+        why = "is read-only for you"
+    else:
+        return
+    raise Refusal(f"The work dir {folder} cannot be written: {nearest} {why}.", "Choose another work dir.")

@@ -4,13 +4,23 @@ from __future__ import annotations
 
 import ast
 import importlib.util
+import operator
 import re
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, NamedTuple
 
-from .syntax import parse_python
+from .syntax import literal_text, parse_python
 
-OPERATORS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+SIGNS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class Term(NamedTuple):
+    """One side of a comparison: a module's version, a literal version, or neither."""
+
+    module: str | None = None
+    bound: str | None = None
 
 
 def module_folder(module: str) -> Path | None:
@@ -19,13 +29,17 @@ def module_folder(module: str) -> Path | None:
         spec = importlib.util.find_spec(module)
     except (ImportError, ValueError):
         return None
-    return Path(spec.origin).parent if spec and spec.origin else None
+    if not spec or not spec.origin:
+        return None
+    return Path(spec.origin).parent
 
 
 def module_version(module: str) -> str | None:
     """As the package itself would report it: several distributions can provide one package."""
     folder = module_folder(module)
-    for path in [folder / "version.py", folder / "__init__.py"] if folder else []:
+    if not folder:
+        return None
+    for path in (folder / "version.py", folder / "__init__.py"):
         if path.is_file():
             found = re.search(rb"""(?m)^__version__\s*=\s*['"]([\w.+!-]+)['"]""", path.read_bytes())
             if found:
@@ -40,24 +54,23 @@ def satisfies(version: str, specifier: str) -> bool:
     try:
         have = Version(Version(version).public)
         # Plain comparisons, as in the assertion: pip's rules treat pre-releases differently.
-        return all(
-            {"<": have < bound, "<=": have <= bound, ">": have > bound, ">=": have >= bound}[operator]
-            for operator, bound in (
-                (op, Version(text)) for op, text in re.findall(r"([<>]=?)([^,]+)", specifier)
-            )
-        )
+        bounds = re.findall(r"([<>]=?)([^,]+)", specifier)
+        return all(COMPARE[sign](have, Version(bound)) for sign, bound in bounds)
     except InvalidVersion:
         return True
 
 
 def _top_level(package: Path | None) -> list[ast.stmt]:
+    if not package:
+        return []
     try:
-        return parse_python((package / "__init__.py").read_bytes(), package).body if package else []
+        return parse_python((package / "__init__.py").read_bytes(), package).body
     except (OSError, SyntaxError, ValueError):
         return []
 
 
 def imported_unconditionally(body: list[ast.stmt]) -> Iterator[str]:
+    """The top-level packages that these statements import."""
     for node in body:
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)
@@ -67,34 +80,45 @@ def imported_unconditionally(body: list[ast.stmt]) -> Iterator[str]:
 
 def asserted_ranges(package: Path | None) -> dict[str, str]:
     """Such as {"mmcv": ">=2.0.0,<2.2.0"}, from top-level assertions on `X.__version__`."""
-    names: dict[str, tuple[str, str]] = {}
-
-    def meaning(node: ast.AST) -> tuple[str, str]:
-        if isinstance(node, ast.Call) and len(node.args) == 1:  # digit_version(...) and its like
-            return meaning(node.args[0])
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            return "bound", node.value
-        if (
-            isinstance(node, ast.Attribute)
-            and node.attr == "__version__"
-            and isinstance(node.value, ast.Name)
-        ):
-            return "module", node.value.id
-        return names.get(getattr(node, "id", ""), ("", ""))
-
+    variables: dict[str, Term] = {}
     ranges: dict[str, list[str]] = {}
     for node in _top_level(package):
         if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-            names[node.targets[0].id] = meaning(node.value)
+            variables[node.targets[0].id] = _term(node.value, variables)
         elif isinstance(node, ast.Assert):
-            both = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)
-            for test in getattr(node.test, "values", []) if both else [node.test]:
-                terms = [test.left, *test.comparators] if isinstance(test, ast.Compare) else []
-                for left, operator, right in zip(terms, getattr(test, "ops", []), terms[1:]):
-                    sides = dict([meaning(left), meaning(right)])
-                    sign = OPERATORS.get(type(operator), "")
-                    if sign and set(sides) == {"module", "bound"}:
-                        if meaning(left)[0] == "bound":
-                            sign = sign.translate(str.maketrans("<>", "><"))
-                        ranges.setdefault(sides["module"], []).append(sign + sides["bound"])
+            for comparison in _comparisons(node.test):
+                for module, bound in _bounds(comparison, variables):
+                    ranges.setdefault(module, []).append(bound)
     return {module: ",".join(bounds) for module, bounds in ranges.items()}
+
+
+def _term(node: ast.AST, variables: dict[str, Term]) -> Term:
+    if isinstance(node, ast.Call) and len(node.args) == 1:  # digit_version(...) and its like
+        return _term(node.args[0], variables)
+    if isinstance(node, ast.Name):
+        return variables.get(node.id, Term())
+    if isinstance(node, ast.Attribute) and node.attr == "__version__" and isinstance(node.value, ast.Name):
+        return Term(module=node.value.id)
+    return Term(bound=literal_text(node))
+
+
+def _comparisons(test: ast.expr) -> list[ast.Compare]:
+    """Those that must all hold for an assertion to pass."""
+    parts = [test]
+    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And):
+        parts = test.values
+    return [part for part in parts if isinstance(part, ast.Compare)]
+
+
+def _bounds(comparison: ast.Compare, variables: dict[str, Term]) -> Iterator[tuple[str, str]]:
+    """Such as ("mmcv", ">=2.0.0"), for each link of a chain like `low <= version < high`."""
+    left = _term(comparison.left, variables)
+    for relation, node in zip(comparison.ops, comparison.comparators):
+        right = _term(node, variables)
+        sign = SIGNS.get(type(relation))
+        if sign:
+            if left.module and right.bound is not None:
+                yield left.module, sign + right.bound
+            elif right.module and left.bound is not None:
+                yield right.module, MIRRORED[sign] + left.bound
+        left = right
