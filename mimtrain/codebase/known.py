@@ -18,10 +18,12 @@ class Known(NamedTuple):
 
 
 def canonical(name: str) -> str:
+    """A distribution's name as pip compares it."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def bare_name(requirement: str) -> str:
+    """The `mmcv` of `mmcv>=2.0`."""
     return canonical(re.split(r"[^\w.-]", requirement)[0])
 
 
@@ -30,5 +32,6 @@ def known_codebases() -> dict[str, Known]:
     table = {}
     for key, entry in read_toml(Path(__file__).with_suffix(".toml")).items():
         known = Known(**{"module": key, **entry})
-        table.update(dict.fromkeys([key, bare_name(known.distribution), *known.aliases], known))
+        for name in (key, bare_name(known.distribution), *known.aliases):
+            table[name] = known
     return table

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import json
 import os
 import sys
@@ -14,7 +13,7 @@ from typing import Iterator
 
 from ..errors import Refusal, did_you_mean
 from ..tomlfile import PROJECT_FILE
-from .known import canonical, known_codebases
+from .known import Known, canonical, known_codebases
 
 DEMO = Path(__file__).parent.parent / "demo"
 TRAIN = "tools/train.py"
@@ -52,7 +51,8 @@ class Distribution:
         self.site = site
         self.folder = f"{site}/{folder}"
         name, _, version = folder.rpartition(".")[0].partition("-")
-        self.name, self.version = canonical(name), version.partition("-py")[0]
+        self.name = canonical(name)
+        self.version = version.partition("-py")[0]
 
     def read(self, name: str) -> str:
         try:
@@ -63,8 +63,11 @@ class Distribution:
 
     @functools.cached_property
     def checkout(self) -> Path | None:
+        """The folder of an editable install."""
         text = self.read("direct_url.json")
-        origin = json.loads(text) if text else {}
+        if not text:
+            return None
+        origin = json.loads(text)
         if not origin.get("dir_info", {}).get("editable"):
             return None
         from urllib.parse import unquote, urlparse
@@ -73,18 +76,25 @@ class Distribution:
 
     @functools.cached_property
     def modules(self) -> list[str]:
-        names = set(self.read("top_level.txt").split())
-        if not names and self.checkout:
+        """The importable names that it provides."""
+        names = self._top_level_names() - NOT_THE_PACKAGE - {"__pycache__"}
+        return sorted(name for name in names if name.isidentifier())
+
+    def _top_level_names(self) -> set[str]:
+        listed = self.read("top_level.txt").split()
+        if listed:
+            return set(listed)
+        if self.checkout:
             inits = [*self.checkout.glob("*/__init__.py"), *self.checkout.glob("src/*/__init__.py")]
-            names = {init.parent.name for init in inits}
-        elif not names:
-            names = {line.partition("/")[0] for line in self.read("RECORD").splitlines() if "/" in line}
-        return sorted(name for name in names - NOT_THE_PACKAGE - {"__pycache__"} if name.isidentifier())
+            return {init.parent.name for init in inits}
+        return {line.partition("/")[0] for line in self.read("RECORD").splitlines() if "/" in line}
 
 
 def _search_path() -> list[Path]:
     # `python -m mimtrain` puts the launch folder first; the `mimtrain` command does not.
-    entries = sys.path[1:] if sys.path[0] in ("", os.getcwd()) else sys.path
+    entries = sys.path
+    if entries[0] in ("", os.getcwd()):
+        entries = entries[1:]
     return [Path(os.path.abspath(entry)) for entry in dict.fromkeys(entries) if os.path.isdir(entry)]
 
 
@@ -100,45 +110,79 @@ def _is_checkout(folder: Path) -> bool:
 def _roots(package: Path) -> list[Path]:
     """Where an importable folder's tools may be. A live checkout comes before the copies in .mim."""
     roots = [package / ".mim", package]
-    above = package.parent.parent if package.parent.name == "src" else package.parent
-    return [above, *roots] if _is_checkout(above) and package.name not in NOT_THE_PACKAGE else roots
+    above = package.parent
+    if above.name == "src":
+        above = above.parent
+    if _is_checkout(above) and package.name not in NOT_THE_PACKAGE:
+        roots.insert(0, above)
+    return roots
 
 
-def _is_trainable(root: Path | str, named: bool) -> bool:
-    """A plain train.py counts only in a distribution's own checkout."""
-    return any(os.access(f"{root}/{name}", os.F_OK) for name in [TRAIN, PROJECT_FILE, *["train.py"] * named])
+def _is_trainable(root: Path | str) -> bool:
+    return os.access(f"{root}/{TRAIN}", os.F_OK) or os.access(f"{root}/{PROJECT_FILE}", os.F_OK)
+
+
+def _is_trainable_checkout(root: Path) -> bool:
+    """A plain train.py counts only in a distribution's own checkout, or in a folder that the user named."""
+    return _is_trainable(root) or os.access(f"{root}/train.py", os.F_OK)
 
 
 def _editable(dist: Distribution) -> Iterator[Codebase]:
     checkout = dist.checkout
-    if checkout and _is_trainable(checkout, named=True):
-        for module in dist.modules or [dist.name]:
-            package = checkout / ("src" if (checkout / "src" / module).is_dir() else "") / module
-            yield Codebase(module, checkout, package, None, dist.name, dist.version)
+    if not checkout or not _is_trainable_checkout(checkout):
+        return
+    for module in dist.modules or [dist.name]:
+        package = checkout / "src" / module
+        if not package.is_dir():
+            package = checkout / module
+        yield Codebase(module, checkout, package, distribution=dist.name, version=dist.version)
 
 
-def _importable(folder: Path, here: list[Distribution]) -> Iterator[Codebase]:
+def _trainable_root(package: Path) -> Path | None:
+    for root in _roots(package):
+        is_its_own = root in (package, package / ".mim") or (package / "__init__.py").is_file()
+        if is_its_own and _is_trainable(root):
+            return root
+    return None
+
+
+def _owner(module: str, distributions: list[Distribution]) -> Distribution | None:
+    # Namesakes first, since each look reads a file.
+    for dist in sorted(distributions, key=lambda dist: canonical(module) not in dist.name):
+        if module in dist.modules:
+            return dist
+    return None
+
+
+def _importable(folder: Path, distributions: list[Distribution]) -> Iterator[Codebase]:
     may_be_checkout = folder.name == "src" or _is_checkout(folder)
     for name in filter(str.isidentifier, os.listdir(folder)):
         base = f"{folder}/{name}"  # most names end here, and a Path for each would cost more than the look
-        if not (may_be_checkout or os.access(f"{base}/.mim", os.F_OK) or _is_trainable(base, named=False)):
+        if not (may_be_checkout or os.access(f"{base}/.mim", os.F_OK) or _is_trainable(base)):
             continue
         package = folder / name
-        for root in _roots(package):
-            is_its_own = root in (package, package / ".mim") or (package / "__init__.py").is_file()
-            if is_its_own and _is_trainable(root, named=False):
-                likely_first = sorted(here, key=lambda dist: canonical(name) not in dist.name)
-                owner = next((dist for dist in likely_first if name in dist.modules), None)
-                yield Codebase(name, root, package, None, *((owner.name, owner.version) if owner else ()))
-                break
+        root = _trainable_root(package)
+        if not root:
+            continue
+        owner = _owner(name, distributions)
+        if owner:
+            yield Codebase(name, root, package, distribution=owner.name, version=owner.version)
+        else:
+            yield Codebase(name, root, package)
+
+
+def _codebases_in(folder: Path) -> Iterator[Codebase]:
+    distributions = _distributions(folder)
+    for dist in distributions:
+        yield from _editable(dist)
+    yield from _importable(folder, distributions)
 
 
 def installed_codebases() -> Iterator[Codebase]:
     """In import order. Of several with one name, only the one that Python would import."""
     seen = {"mimtrain"}
     for folder in _search_path():
-        here = _distributions(folder)
-        for codebase in itertools.chain(*map(_editable, here), _importable(folder, here)):
+        for codebase in _codebases_in(folder):
             if codebase.name not in seen:
                 seen.add(codebase.name)
                 yield codebase
@@ -149,65 +193,100 @@ def installed_codebases() -> Iterator[Codebase]:
 def _from_path(path: Path, cwd: Path) -> Codebase:
     if path.is_dir():
         return Codebase(path.name, path)
-    root = path.parent.parent if path.parent.name == "tools" else path.parent
+    root = path.parent
+    if root.name == "tools":
+        root = root.parent
     if cwd in path.parents and (cwd / PROJECT_FILE).is_file() and not (root / PROJECT_FILE).is_file():
         root = cwd
     return Codebase(root.name, root, script=path)
 
 
-def find_codebase(name: str, cwd: Path) -> Codebase:
-    path = Path(os.path.abspath(cwd / os.path.expanduser(name)))
-    if name in (".", "..") or "/" in name or os.sep in name or name.endswith(".py"):
-        if not path.exists():
-            siblings: list[str] = []
-            with suppress(OSError):
-                siblings = os.listdir(path.parent)
-            raise Refusal(f"There is no {name}.", did_you_mean(path.name, siblings, "Check the path."))
-        return _from_path(path, cwd)
+def _is_path(name: str) -> bool:
+    return name in (".", "..") or "/" in name or os.sep in name or name.endswith(".py")
 
-    codebases = []
+
+def _no_such_path(name: str, path: Path) -> Refusal:
+    siblings: list[str] = []
+    with suppress(OSError):
+        siblings = os.listdir(path.parent)
+    return Refusal(f"There is no {name}.", did_you_mean(path.name, siblings, "Check the path."))
+
+
+def find_codebase(name: str, cwd: Path) -> Codebase:
+    """By path, installed name, folder in `cwd`, known alias or the start of a name, in that order."""
+    path = Path(os.path.abspath(cwd / os.path.expanduser(name)))
+    if _is_path(name):
+        if not path.exists():
+            raise _no_such_path(name, path)
+        return _from_path(path, cwd)
+    if not name:
+        raise _not_installed(name, list(installed_codebases()))
+
+    installed = []
     wanted = canonical(name)
     for codebase in installed_codebases():
-        if name and wanted in (canonical(codebase.name), codebase.distribution):
+        if wanted in (canonical(codebase.name), codebase.distribution):
             return codebase
-        codebases.append(codebase)
-    if name and _is_trainable(path, named=True):
+        installed.append(codebase)
+    if _is_trainable_checkout(path):
         return _from_path(path, cwd)
     known = known_codebases().get(wanted)
     if known:
-        matches = [codebase for codebase in codebases if codebase.name == known.module]
+        return _by_alias(name, known, installed)
+    _refuse_if_installed(name)
+    return _by_prefix(name, installed)
+
+
+def _by_alias(name: str, known: Known, installed: list[Codebase]) -> Codebase:
+    for codebase in installed:
+        if codebase.name != known.module:
+            continue
         # Asking for a fork by name must not train upstream's code.
-        if matches and wanted.startswith("onedl"):
+        if canonical(name).startswith("onedl"):
             raise Refusal(
-                f"{known.module} is installed from {matches[0].distribution}, not {name}.",
+                f"{known.module} is installed from {codebase.distribution}, not {name}.",
                 f"Train it as `{known.module}`, or uninstall it first: the two share a folder.",
             )
-    else:
-        _refuse_if_installed(name)
-        matches = [
-            codebase
-            for codebase in codebases
-            if name
-            and any(full.startswith(wanted) for full in (canonical(codebase.name), codebase.distribution))
-        ]
+        return codebase
+    _refuse_if_installed(known.module)
+    raise NotInstalled(f"{name} is not installed.", "")
+
+
+def _by_prefix(name: str, installed: list[Codebase]) -> Codebase:
+    prefix = canonical(name)
+    matches = [
+        codebase
+        for codebase in installed
+        if canonical(codebase.name).startswith(prefix) or codebase.distribution.startswith(prefix)
+    ]
+    if not matches:
+        raise _not_installed(name, installed)
     if len({codebase.root for codebase in matches}) > 1:
         names = ", ".join(sorted(codebase.name for codebase in matches))
         raise Refusal(f"`{name}` could be any of {names}.", "Type more of the name.")
-    if matches:
-        return matches[0]
-    if known:
-        _refuse_if_installed(known.module)
-    names_known = [codebase.name for codebase in codebases] + list(known_codebases())
-    raise NotInstalled(f"{name} is not installed.", "" if known else did_you_mean(name, names_known))
+    return matches[0]
+
+
+def _not_installed(name: str, installed: list[Codebase]) -> NotInstalled:
+    names = [codebase.name for codebase in installed] + list(known_codebases())
+    return NotInstalled(f"{name} is not installed.", did_you_mean(name, names))
 
 
 def _refuse_if_installed(name: str) -> None:
-    for dist in itertools.chain(*map(_distributions, _search_path())):
-        if canonical(name) in (dist.name, *map(canonical, dist.modules)):
-            packages = [dist.site / module for module in dist.modules]
-            roots = [dist.checkout] if dist.checkout else [root for p in packages for root in _roots(p)]
-            places = "".join(f"\n  {root / TRAIN}" for root in roots)
-            raise Refusal(
-                f"{dist.name} {dist.version} is installed, but has no training script. Searched:{places}",
-                "Clone its repository, and give that folder in place of the name.",
-            )
+    wanted = canonical(name)
+    for folder in _search_path():
+        for dist in _distributions(folder):
+            if wanted == dist.name or wanted in map(canonical, dist.modules):
+                raise _no_training_script(dist)
+
+
+def _no_training_script(dist: Distribution) -> Refusal:
+    if dist.checkout:
+        roots = [dist.checkout]
+    else:
+        roots = [root for module in dist.modules for root in _roots(dist.site / module)]
+    places = "".join(f"\n  {root / TRAIN}" for root in roots)
+    return Refusal(
+        f"{dist.name} {dist.version} is installed, but has no training script. Searched:{places}",
+        "Clone its repository, and give that folder in place of the name.",
+    )
