@@ -14,13 +14,22 @@ from typing import Iterator, NamedTuple
 from . import host
 from .codebase.checks import check_engine
 from .codebase.lookup import NotInstalled, find_codebase
-from .codebase.program import load_program
+from .codebase.program import Program, load_program
 from .errors import Refusal
 from .model.causes import recognise
 from .model.verbs import Verb
 from .settings import load_settings
 from .supervise.blame import last_traceback, plain_lines
 
+IMPORT_SECONDS = 300
+SINFO_SECONDS = 15
+ENOUGH_SHARED_MEMORY = 512 * 2**20
+SLURM_CONFIGS = (
+    "/etc/slurm/slurm.conf",
+    "/etc/slurm-llnl/slurm.conf",
+    "/run/slurm/conf",
+    "/usr/local/etc/slurm.conf",
+)
 TORCH = """
 import json, torch
 usable = torch.cuda.is_available() and torch.cuda.device_count()
@@ -60,34 +69,48 @@ class Finding(NamedTuple):
     fix: str = ""
 
 
-def _problem(check: str, output: str, package: str, otherwise: str) -> Finding:
+def _error_line(output: str) -> str:
     lines = plain_lines(output)
-    errors = [line for line in (last_traceback(lines) or [lines])[-1][1:] if not line.startswith(" ")]
+    if not lines:
+        return "no output"
+    tracebacks = last_traceback(lines)
+    last = tracebacks[-1] if tracebacks else lines
+    for line in last[1:]:  # after the heading
+        if not line.startswith(" "):  # frames are indented
+            return line
+    return lines[0]
+
+
+def _problem(check: str, output: str, package: str, otherwise: str) -> Finding:
     cause = recognise(output, package)
-    return Finding(
-        check, "problem", (errors or lines or ["no output"])[0], cause.next_step if cause else otherwise
-    )
+    fix = cause.next_step if cause else otherwise
+    return Finding(check, "problem", _error_line(output), fix)
 
 
 def _torch() -> Iterator[Finding]:
-    answer = host.ask([sys.executable, "-c", TORCH], 300)
+    answer = host.ask([sys.executable, "-c", TORCH], IMPORT_SECONDS)
     if answer.returncode:
         yield _problem("torch", answer.stderr, "", "Install torch with pip.")
         return
     version, cuda, usable = json.loads(answer.stdout.splitlines()[-1])
-    yield Finding(
-        "torch", "ok", f"{version}, " + (f"built for CUDA {cuda}" if cuda else "built for the CPU only")
-    )
-    driver = host.ask(["nvidia-smi", "--query-gpu=driver_version,name", "--format=csv,noheader"])
-    cards = [] if driver.returncode else driver.stdout.strip().splitlines()
-    if not cards:
-        yield Finding("GPUs", "absent", "no NVIDIA driver: ranks run on the CPU")
-    elif usable or host.listed_devices(os.environ) == []:
-        yield Finding("GPUs", "ok", f"{int(usable)} of {len(cards)} usable; driver {cards[0]}")
+    if cuda:
+        yield Finding("torch", "ok", f"{version}, built for CUDA {cuda}")
     else:
-        fix = "Install a torch that is built for a CUDA version that this driver supports."
-        yield Finding("GPUs", "problem", f"torch can use none of {len(cards)}; driver {cards[0]}", fix)
+        yield Finding("torch", "ok", f"{version}, built for the CPU only")
+    yield _gpus(int(usable))
     yield _all_reduce()
+
+
+def _gpus(usable: int) -> Finding:
+    driver = host.ask(["nvidia-smi", "--query-gpu=driver_version,name", "--format=csv,noheader"])
+    cards = driver.stdout.strip().splitlines()
+    if driver.returncode or not cards:
+        return Finding("GPUs", "absent", "no NVIDIA driver: ranks run on the CPU")
+    hidden_on_purpose = host.listed_devices(os.environ) == []
+    if usable or hidden_on_purpose:
+        return Finding("GPUs", "ok", f"{usable} of {len(cards)} usable; driver {cards[0]}")
+    fix = "Install a torch that is built for a CUDA version that this driver supports."
+    return Finding("GPUs", "problem", f"torch can use none of {len(cards)}; driver {cards[0]}", fix)
 
 
 def _all_reduce() -> Finding:
@@ -95,7 +118,7 @@ def _all_reduce() -> Finding:
         Path(folder, "all_reduce.py").write_text(ALL_REDUCE)
         argv = [sys.executable, "-m", "mimtrain", "train", "all_reduce.py", "--launcher=pytorch", "--nproc=2"]
         env = {name: value for name, value in os.environ.items() if not name.startswith("MIMTRAIN_")}
-        answer = host.ask([*argv, "--stall-timeout=120"], 300, cwd=folder, env=env)
+        answer = host.ask([*argv, "--stall-timeout=120"], IMPORT_SECONDS, cwd=folder, env=env)
     if answer.returncode:
         return _problem(
             "all-reduce", answer.stderr, "", "Set GLOO_SOCKET_IFNAME or NCCL_SOCKET_IFNAME to `lo`."
@@ -103,62 +126,93 @@ def _all_reduce() -> Finding:
     return Finding("all-reduce", "ok", f"2 ranks over {answer.stdout.split()[-1]}")
 
 
+def _shared_memory() -> Finding:
+    free = shutil.disk_usage("/dev/shm").free
+    detail = f"{free / 2**30:.1f} GB free"
+    if free < ENOUGH_SHARED_MEMORY:
+        fix = "DataLoader workers need more. In Docker, pass --shm-size=8g."
+        return Finding("shared memory", "problem", detail, fix)
+    return Finding("shared memory", "ok", detail)
+
+
+def _slurm() -> Finding:
+    if not shutil.which("srun"):
+        return Finding("Slurm", "absent", "srun is not on PATH")
+    if not os.environ.get("SLURM_CONF") and not any(os.path.exists(path) for path in SLURM_CONFIGS):
+        return Finding("Slurm", "absent", "srun is on PATH, but no cluster is configured here")
+    answer = host.ask(["sinfo", "--noheader", "-o", "%P"], SINFO_SECONDS)
+    if answer.returncode:
+        fix = "Ask the cluster's staff, or check SLURM_CONF."
+        return Finding("Slurm", "problem", answer.stderr.strip(), fix)
+    return Finding("Slurm", "ok", f"partitions {', '.join(answer.stdout.split())}")
+
+
+def _mpi() -> Finding:
+    answer = host.ask(["mpirun", "--version"])
+    first_words = " ".join(answer.stdout.split()[:5])
+    version = first_words.partition(" Report")[0]  # Open MPI goes on with "Report bugs to"
+    status = "absent" if answer.returncode else "ok"
+    return Finding("MPI", status, version or "mpirun is not on PATH")
+
+
 def _machine() -> Iterator[Finding]:
     if os.path.isdir("/dev/shm"):
-        free = shutil.disk_usage("/dev/shm").free
-        fix = "DataLoader workers need more. In Docker, pass --shm-size=8g." * (free < 2**29)
-        yield Finding("shared memory", "problem" if fix else "ok", f"{free / 2**30:.1f} GB free", fix)
-    if not shutil.which("srun"):
-        yield Finding("Slurm", "absent", "srun is not on PATH")
-    elif not os.environ.get("SLURM_CONF") and not any(map(os.path.exists, _SLURM_CONFIGS)):
-        yield Finding("Slurm", "absent", "srun is on PATH, but no cluster is configured here")
-    else:
-        answer = host.ask(["sinfo", "--noheader", "-o", "%P"], 15)
-        partitions = f"partitions {', '.join(answer.stdout.split())}"
-        fix = "Ask the cluster's staff, or check SLURM_CONF." * bool(answer.returncode)
-        yield Finding("Slurm", "problem" if fix else "ok", answer.stderr.strip() if fix else partitions, fix)
-    answer = host.ask(["mpirun", "--version"])
-    version = " ".join(answer.stdout.split()[:5]).partition(" Report")[0]
-    yield Finding("MPI", "absent" if answer.returncode else "ok", version or "mpirun is not on PATH")
-
-
-_SLURM_CONFIGS = (
-    "/etc/slurm/slurm.conf",
-    "/etc/slurm-llnl/slurm.conf",
-    "/run/slurm/conf",
-    "/usr/local/etc/slurm.conf",
-)
+        yield _shared_memory()
+    yield _slurm()
+    yield _mpi()
 
 
 def _codebase(package: str, cwd: Path) -> Finding:
     try:
         program = load_program(find_codebase(package, cwd), Verb.TRAIN, None, cwd)
         check_engine(program, cwd)
+    except NotInstalled as refusal:
+        fix = refusal.next_step or f"Run `mimtrain install {package}`."
+        return Finding(package, "problem", refusal.cause, fix)
     except Refusal as refusal:
-        install = f"Run `mimtrain install {package}`." * isinstance(refusal, NotInstalled)
-        return Finding(package, "problem", refusal.cause, refusal.next_step or install)
+        return Finding(package, "problem", refusal.cause, refusal.next_step)
+    return _imports(package, program)
+
+
+def _imports(package: str, program: Program) -> Finding:
     codebase, script = program.codebase, program.script
-    argv = [sys.executable, "-c", CODEBASE, str(script.path), codebase.name if codebase.package else ""]
-    path = os.pathsep.join(
-        filter(None, [None if codebase.package else str(codebase.root), os.environ.get("PYTHONPATH")])
-    )
+    module = ""
+    import_folders = []
+    if codebase.package:
+        module = codebase.name
+    else:
+        import_folders.append(str(codebase.root))
+    if os.environ.get("PYTHONPATH"):
+        import_folders.append(os.environ["PYTHONPATH"])
     answer = host.ask(
-        argv, 300, input="\n".join(script.top_imports()), env={**os.environ, "PYTHONPATH": path}
+        [sys.executable, "-c", CODEBASE, str(script.path), module],
+        IMPORT_SECONDS,
+        input="\n".join(script.top_imports()),
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(import_folders)},
     )
     if answer.returncode:
         return _problem(package, answer.stderr, package, f"`python {script.path} -h` shows the whole error.")
     return Finding(package, "ok", f"imports; {script.path}; dialect {program.dialect.name}")
 
 
+def _settings(cwd: Path) -> Iterator[Finding]:
+    try:
+        settings = load_settings(cwd)
+    except Refusal as refusal:
+        yield Finding("settings", "problem", refusal.cause, refusal.next_step)
+        return
+    for name, setting in settings.items():
+        value = setting.value
+        if isinstance(value, tuple):
+            value = " ".join(value)
+        yield Finding(f"setting {name}", "ok", f"{value} (from {setting.source})")
+
+
 def examine(package: str | None, cwd: Path) -> Iterator[Finding]:
+    """Each finding as soon as it is known, since some take seconds."""
     yield Finding("Python", "ok", f"{platform.python_version()} at {sys.executable}")
     yield from _torch()
     yield from _machine()
     if package:
         yield _codebase(package, cwd)
-    try:
-        for name, setting in load_settings(cwd).items():
-            value = " ".join(setting.value) if isinstance(setting.value, tuple) else setting.value
-            yield Finding(f"setting {name}", "ok", f"{value} (from {setting.source})")
-    except Refusal as refusal:
-        yield Finding("settings", "problem", refusal.cause, refusal.next_step)
+    yield from _settings(cwd)
