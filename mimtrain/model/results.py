@@ -1,0 +1,46 @@
+"""A sweep's results, as `--json` prints them."""
+
+from __future__ import annotations
+
+from typing import Mapping, Sequence
+
+from ..rank.message import Message
+from .states import State
+
+
+class TrialResult(Message):
+    id: str
+    point: Mapping[str, str]
+    seed: int | None
+    repeat: int | None
+    state: State
+    exit_code: int | None
+    value: float | None
+    work_dir: str | None
+
+
+class PointResult(Message):
+    point: Mapping[str, str]
+    mean: float | None
+    std: float | None
+    values: Sequence[float]
+    succeeded: int
+    failed: int
+    unfinished: int
+
+
+class SweepResults(Message):
+    id: str
+    metric: str | None
+    goal: str | None
+    counts: Mapping[str, int]  # of trials, by state
+    points: Sequence[PointResult]  # best first
+    best: TrialResult | None
+    trials: Sequence[TrialResult]
+    csv: str | None
+    problem: str | None
+
+    @property
+    def keys(self) -> list[str]:
+        """Those that were searched."""
+        return list(self.points[0].point) if self.points else []
