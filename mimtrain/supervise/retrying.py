@@ -1,0 +1,68 @@
+"""Whether an attempt is followed by another, here or after a requeue. Pure policies."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from typing import NamedTuple, Sequence
+
+from ..errors import Refusal
+from ..model.states import State
+from ..model.verdict import Verdict
+
+PORT_RETRIES = 3
+# Requeues in a row that saved nothing. Preemption is not the job's fault, so it gets more.
+MOST_IDLE_TIME_LIMITS = 2
+MOST_IDLE_ATTEMPTS = 10
+
+
+class Retry(Enum):
+    NEW_PORT = auto()
+    RESTART = auto()
+
+
+class Allowance(NamedTuple):
+    """What is left of each."""
+
+    ports: int
+    restarts: int
+
+
+def choose_retry(verdict: Verdict, left: Allowance) -> Retry | None:
+    if verdict.state is not State.FAILED or (verdict.cause and verdict.cause.repeats):
+        return None
+    if verdict.cause_name == "port-in-use":
+        return Retry.NEW_PORT if left.ports else None
+    return Retry.RESTART if left.restarts else None
+
+
+def after_interruption(interruption: Verdict, idle_causes: Sequence[str | None]) -> Verdict:
+    """For a batch job that its cluster cut short. A pending verdict asks for a requeue.
+
+    `idle_causes` are those of the latest attempts in a row that saved no checkpoint, this one included.
+    """
+    if interruption.state is State.STOPPED:
+        return interruption
+    if list(idle_causes).count("time-limit") < MOST_IDLE_TIME_LIMITS:
+        return interruption._replace(state=State.PENDING, next_step="", afterword="It is requeued.")
+    return interruption._replace(
+        details=[
+            f"{MOST_IDLE_TIME_LIMITS} times in a row without saving a checkpoint, so it is not requeued"
+        ],
+        next_step="Raise --time or save more often, then run `mimtrain resume`.",
+    )
+
+
+def not_requeued(verdict: Verdict) -> Verdict:
+    """For a pending verdict whose requeue the cluster refused."""
+    details = ["and the cluster would not requeue it"]
+    return verdict._replace(
+        state=State.FAILED, details=details, next_step="Run `mimtrain resume`.", afterword=""
+    )
+
+
+def check_makes_progress(idle_attempts: int, max_restarts: int) -> None:
+    if idle_attempts >= MOST_IDLE_ATTEMPTS + max_restarts:
+        raise Refusal(
+            f"The job was requeued {MOST_IDLE_ATTEMPTS} times without saving a checkpoint.",
+            "Save more often, then continue with `mimtrain resume`.",
+        )
