@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence, Tuple, Union
 from . import dispatch
 from .errors import Refusal, as_refusal
 from .model.options import OPTIONS, Options, check_options
+from .model.reply import Reply
+from .model.verbs import Verb
 from .notes import listening
-from .plan.preview import Outcome
 from .settings import make_request
 from .ui import messages
 
@@ -31,20 +32,20 @@ ONE_GPU = _Default(1)
 CPUS = _Default(OPTIONS["cpus_per_task"].default)
 
 
-def _result(action: Callable[[], Outcome]) -> Result:
+def _result(action: Callable[[], Reply]) -> Result:
     try:
         with listening(messages.remark):
-            outcome = action()
+            reply = action()
     except (Refusal, OSError) as error:
         return False, str(as_refusal(error))
-    if outcome.signal in ("INT", "TERM", "HUP"):
+    if reply.interrupted_by and reply.interrupted_by.is_signal:
         # The ranks are gone. Now the signal is the caller's, or a loop over train() could never be stopped.
-        signal.raise_signal(signal.Signals[f"SIG{outcome.signal}"])
-    if outcome.results:
+        signal.raise_signal(signal.Signals[f"SIG{reply.interrupted_by.value}"])
+    if reply.results:
         from .ui.tables import ranking_text
 
-        return outcome.code == 0, f"{outcome.message}\n{ranking_text(outcome.results)}"
-    return outcome.code == 0, outcome.message
+        return reply.code == 0, f"{reply.message}\n{ranking_text(reply.results)}"
+    return reply.code == 0, reply.message
 
 
 def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -56,7 +57,7 @@ def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _launch(verb: str, arguments: Mapping[str, Any]) -> Result:
-    config = arguments["tool" if verb == "run" else "config"]
+    config = arguments["tool" if Verb(verb).names_tool else "config"]
     return _result(
         lambda: dispatch.perform(
             make_request(verb, arguments["package"], config, arguments["other_args"], _given(arguments))
@@ -162,16 +163,15 @@ def resume(
     """Continue a run, by default the latest, from its latest whole checkpoint."""
     changes = _given(locals())
     from .records.store import find_run
-    from .supervise import launch
 
-    return _result(lambda: launch.resume(find_run(Path.cwd(), run), check_options("resume", changes), ()))
+    return _result(lambda: dispatch.resume(find_run(Path.cwd(), run), check_options("resume", changes), ()))
 
 
 def install(package: str, *, yes: bool = False) -> Result:
     """Install a codebase with what it needs to train."""
 
-    def action() -> Outcome:
+    def action() -> Reply:
         dispatch.install(package, yes)
-        return Outcome(0, f"installed {package}")
+        return Reply(0, f"installed {package}")
 
     return _result(action)

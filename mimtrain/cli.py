@@ -41,13 +41,14 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in (*COMMANDS, "adopt"):
+        if cmd_name not in (*COMMANDS, "supervise"):
             if ctx.resilient_parsing:
                 return None
             hint = did_you_mean(cmd_name, COMMANDS, "`mimtrain --help` lists the commands.")
             raise Refusal(f"There is no command `{cmd_name}`.", hint)
         command: click.Command = importlib.import_module(f".commands.{cmd_name}", __package__).command
-        command.name, command.short_help = cmd_name, COMMANDS.get(cmd_name)
+        command.name = cmd_name
+        command.short_help = COMMANDS.get(cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -1,17 +1,89 @@
-"""The one way from a request to its outcome, for the CLI and the API alike."""
+"""The one way from a request to its reply, for the CLI and the API alike.
+
+Every job is prepared, admitted to a record, and carried out. A detached one is carried out by another
+process, which comes in at `take_over`.
+"""
 
 from __future__ import annotations
 
-import os
-import sys
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Mapping, Sequence
 
 from .codebase.lookup import NotInstalled
 from .errors import Refusal
 from .model.options import Request
-from .plan.job import Job, prepare
-from .plan.preview import ADOPT, Outcome, preview
+from .model.reply import Reply
+from .model.states import TERMINATED, State
+from .model.trial import Trial
+from .model.verdict import Verdict
+from .notes import listening, note
+from .plan.job import Job, note_taken_flags, prepare
+from .plan.preview import preview
+from .plan.resuming import can_resume, trust_variables
 from .ui import messages
+
+if TYPE_CHECKING:
+    from .records.run import Run
+
+# The rest is imported where it is used, so that a dry run does not pay for it.
+
+
+def perform(request: Request, earlier: Run | None = None, taken_flags: tuple[str, ...] = ()) -> Reply:
+    """`earlier` is the run that it resumes. `taken_flags` are ours that stood on the command line."""
+    job = _prepare_or_install(request, earlier.record.trial if earlier else None)
+    note_taken_flags(job, taken_flags)
+    if request.verb.is_sweep:
+        return _perform_sweep(job)
+    if request.verb.needs_checkpoint:
+        from .supervise.tested import with_checkpoint
+
+        job = with_checkpoint(job)
+    checkpoint = _check_resumable(job, earlier) if earlier else None
+    if request.dry_run:
+        env = trust_variables(job) if checkpoint or job.trusts_checkpoint else {}
+        return Reply.output(preview(job, earlier.folder if earlier else None, checkpoint, env))
+    from .supervise import admission, detach
+
+    run = admission.admit(job, earlier)
+    if request.detach:
+        detach.hand_over(job, run)
+        return Reply.output(run.id)
+    return _carry_out(job, run)
+
+
+def resume(run: Run, changes: Mapping[str, object], args: Sequence[str]) -> Reply:
+    from .supervise.resume import resumed_request
+
+    return perform(resumed_request(run, changes, args), run)
+
+
+def take_over(folder: Path, pasted: Request | None = None) -> Reply:
+    """Carry out a run that was handed over. A batch script pasted from a dry run has only its request."""
+    from .records.run import Run
+    from .supervise import admission
+
+    if pasted:
+        admission.admit_batch_job(prepare(pasted), folder)
+    run = Run.load(folder)
+    try:
+        if not run.state.is_live:  # its cluster has started the job again
+            run.change_state(Verdict(State.PENDING))
+        if run.stop_request():
+            run.change_state(Verdict(State.STOPPED, TERMINATED, "stopped by `mimtrain stop`"))
+            return Reply(TERMINATED, f"run {run.id} was stopped")
+        job = replace(prepare(run.request(), run.record.trial), trusts_checkpoint=run.record.trusted)
+        return _carry_out(job, run)
+    except Refusal as refusal:
+        if run.state.is_live:
+            run.change_state(Verdict.refused(refusal))
+        raise
+    finally:
+        if run.record.trial and run.record.batch:
+            from .sweep.in_queue import after_trial
+
+            after_trial(run)
 
 
 def install(name: str, yes: bool, reason: str = "") -> None:
@@ -20,58 +92,67 @@ def install(name: str, yes: bool, reason: str = "") -> None:
     install_package(name, lambda plan: messages.agrees(plan, yes), reason)
 
 
-def _prepare_or_install(request: Request, taken_flags: tuple[str, ...]) -> Job:
+def _prepare_or_install(request: Request, trial: Trial | None) -> Job:
     try:
-        return prepare(request, taken_flags)
+        return prepare(request, trial)
     except NotInstalled as missing:
         reason = f"{missing.cause} {missing.next_step}".strip()
         if request.dry_run:
-            raise Refusal(
-                reason, f"A dry run installs nothing. Run: mimtrain install {request.package}"
-            ) from None
+            next_step = f"A dry run installs nothing. Run: mimtrain install {request.package}"
+            raise Refusal(reason, next_step) from None
         install(request.package, request.yes, reason)
     try:
-        return prepare(request, taken_flags)
+        return prepare(request, trial)
     except NotInstalled:
         raise Refusal(
             f"pip installed {request.package}, but it has no training script.", "Check the name."
         ) from None
 
 
-def perform(request: Request, taken_flags: tuple[str, ...] = ()) -> Outcome:
-    if ADOPT in os.environ:
-        return adopt(request)
-    job = _prepare_or_install(request, taken_flags)
-    if request.verb == "gridsearch":
-        from .sweep.search import gridsearch
-        from .ui.live import sweep_display
+def _check_resumable(job: Job, earlier: Run) -> Path | None:
+    """Refuse now rather than after the queue."""
+    from .supervise.continuation import plan_resume
 
-        return gridsearch(job, sweep_display)
-    if request.dry_run and request.verb != "test":
-        return Outcome(0, preview(job), is_output=True)
-    from .supervise.launch import launch
-
-    return launch(job)
+    says_it_later = not (job.request.detach or job.request.dry_run)
+    with listening(None) if says_it_later else nullcontext():
+        return plan_resume(job, earlier)
 
 
-def adopt(fallback: Request | None = None) -> Outcome:
-    """Take up the run that MIMTRAIN_ADOPT names, in a detached process or a batch job."""
-    from .records.store import Run
-    from .supervise import launch
-    from .sweep import array, search
+def _perform_sweep(job: Job) -> Reply:
+    from .supervise import detach
+    from .sweep import search
+
+    job = search.with_folder(job)
+    trials = search.plan(job)
+    if job.request.dry_run:
+        return Reply.output(search.list_commands(trials))
+    sweep = search.admit(job)
+    if job.request.detach and not job.launcher.queue:  # a queue takes the trials one by one
+        detach.hand_over(job, sweep)
+        return Reply.output(sweep.id)
     from .ui.live import sweep_display
 
-    if ADOPT not in os.environ:
-        raise Refusal("`adopt` is how mimtrain starts a detached run.", "Use --detach.")
-    folder = os.environ.pop(ADOPT)
-    if fallback:
-        return launch.adopt(folder, fallback)
-    sys.stdin.read()  # ends when whoever started us has written the record
-    run = Run.load(folder)
+    return search.carry_out(job, sweep, trials, sweep_display)
+
+
+def _carry_out(job: Job, run: Run) -> Reply:
     if run.is_sweep:
-        return search.gridsearch(prepare(run.request()), sweep_display, run)
-    try:
-        return launch.adopt(folder)
-    finally:
-        if Path(folder).parent.name == "trials":
-            array.after_task(Run.load(folder))
+        from .sweep import search
+        from .ui.live import sweep_display
+
+        return search.carry_out(job, run, search.plan(job), sweep_display)
+    from .supervise.signals import Signals
+    from .supervise.supervisor import Supervisor
+    from .warm.client import Servers
+
+    note(f"run {run.id}")
+    with Signals(run.record.batch).handled() as signals, Servers() as servers:
+        verdict = Supervisor(job, run, signals, servers).supervise()
+    if (
+        verdict.state is State.STOPPED
+        and not verdict.cause
+        and job.request.verb.can_resume
+        and can_resume(job)
+    ):
+        verdict = verdict._replace(next_step=f"`mimtrain resume {run.id}` continues it.")
+    return Reply(verdict.code or 0, verdict.about(f"run {run.id}"), interrupted_by=signals.stop)

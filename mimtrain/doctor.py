@@ -15,11 +15,11 @@ from . import host
 from .codebase.checks import check_engine
 from .codebase.lookup import NotInstalled, find_codebase
 from .codebase.program import Program, load_program
+from .diagnosis.tracebacks import last_traceback, plain_lines
 from .errors import Refusal
 from .model.causes import recognise
 from .model.verbs import Verb
 from .settings import load_settings
-from .supervise.blame import last_traceback, plain_lines
 
 IMPORT_SECONDS = 300
 SINFO_SECONDS = 15

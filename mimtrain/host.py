@@ -13,6 +13,7 @@ from collections import deque
 from typing import Mapping, Sequence
 
 from .errors import Refusal
+from .rank.message import Message
 
 PORTS = range(20000, 30001)
 # What an outer launcher leaves behind, and a script or torchrun would take for its own.
@@ -25,12 +26,24 @@ _random = random.Random()  # not the global one, which the API's caller may have
 _recent_ports: deque[int] = deque(maxlen=2000)
 
 
-def ask(argv: Sequence[str], timeout: float = 30, **more: object) -> subprocess.CompletedProcess[str]:
+def ask(
+    argv: Sequence[str],
+    timeout: float = 30,
+    input: str = "",
+    env: Mapping[str, str] | None = None,
+    cwd: str | None = None,
+) -> subprocess.CompletedProcess[str]:
     """Run a short command. One that is missing or hangs is one that failed."""
-    options: dict = {"input": "", **more}  # type: ignore[type-arg]
     try:
         return subprocess.run(
-            argv, capture_output=True, encoding="utf-8", errors="surrogateescape", timeout=timeout, **options
+            argv,
+            input=input,
+            env=env,
+            cwd=cwd,
+            timeout=timeout,
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return subprocess.CompletedProcess(argv, 127, "", str(error))
@@ -78,28 +91,36 @@ def free_port() -> int:
     raise Refusal("No port from 20000 to 30000 is free.", "Choose one with --port.")
 
 
-def outer_launcher(env: Mapping[str, str]) -> str | None:
-    """`mpi` or `slurm`, if this process is one of several tasks that the user's own launcher started."""
-    if int(env.get("OMPI_COMM_WORLD_SIZE", 1)) > 1 and "OMPI_COMM_WORLD_LOCAL_SIZE" in env:
-        return "mpi"
-    if int(env.get("PMI_SIZE", 1)) > 1 and "MPI_LOCALRANKID" in env:
-        return "mpi"
-    # In an `srun --pty` shell the other tasks are idle.
-    if int(env.get("SLURM_STEP_NUM_TASKS", 1)) > 1 and "SLURM_PROCID" in env and "SLURM_PTY_PORT" not in env:
-        return "slurm"
-    return None
+def inherited_rank_variables() -> list[str]:
+    return sorted(name for name in os.environ if RANK_VARIABLE.fullmatch(name))
 
 
-def identify_process(pid: int) -> dict[str, object] | None:
+class ProcessId(Message):
     """What tells a live process from a later owner of its pid."""
+
+    host: str
+    pid: int
+    born: float  # seconds since boot: the wall clock can be set while we run
+
+    @property
+    def is_on_this_host(self) -> bool:
+        return self.host == socket.gethostname()
+
+    def is_alive(self) -> bool:
+        """For a process on this host."""
+        now = identify_process(self.pid)
+        return now is not None and abs(now.born - self.born) < 1.1
+
+
+def identify_process(pid: int) -> ProcessId | None:
+    """None if it has ended."""
     import psutil
 
     try:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:
             return None
-        # Since boot: the wall clock can be set while we run.
         born = round(process.create_time() - psutil.boot_time(), 2)
     except psutil.Error:
         return None
-    return {"host": socket.gethostname(), "pid": pid, "born": born}
+    return ProcessId(host=socket.gethostname(), pid=pid, born=born)

@@ -11,6 +11,7 @@ import platformdirs
 from .codebase.dialect import KEYS as DIALECT_KEYS
 from .errors import Refusal, did_you_mean
 from .model.options import OPTIONS, Request, check_options
+from .model.verbs import Verb
 from .notes import note
 from .tomlfile import PROJECT_FILE, read_toml
 
@@ -80,7 +81,8 @@ def make_request(
     }
     if "devices" in typed:
         settings.pop("gpus", None)
-    if "partition" in settings and not {"partition", "launcher"} & {*typed} and "launcher" not in settings:
+    launcher_is_stated = "launcher" in typed or "launcher" in settings
+    if "partition" in settings and "partition" not in typed and not launcher_is_stated:
         partition, source = settings["partition"]
         note(f"partition {partition} (from {source}); `-l none` runs here")
     if not isinstance(args, (list, tuple)):
@@ -90,5 +92,5 @@ def make_request(
         raise Refusal("An argument holds a NUL character, which no command can take.", "Remove it.")
     values = {**{name: setting.value for name, setting in settings.items()}, **typed}
     return Request(
-        verb, str(package), str(config) if config else None, words, os.getcwd(), list(typed), **values
+        Verb(verb), str(package), str(config) if config else None, words, os.getcwd(), list(typed), **values
     )

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from lab import checksums, probes
 
 from mimtrain import host
-from mimtrain.commands._launching import split_words
+from mimtrain.commands._script_words import split_words
 from mimtrain.rank import identity
 
 HARD = ["--mo", "0.9", "--log", "x", "--r=16", "-opt", "x.yml", "-lr", "0.1", "--note=a b", ":", ""]

@@ -14,7 +14,7 @@ from mimtrain.codebase.known import known_codebases
 
 SOURCE = ROOT / "mimtrain"
 LAYERS = """__main__ cli commands __init__ api dispatch doctor settings ui sweep supervise plan records
-    launchers codebase slurm host model tomlfile notes errors warm rank __version__"""
+    launchers diagnosis codebase host model tomlfile notes errors warm rank __version__"""
 
 
 def imports(*layers):
@@ -43,14 +43,23 @@ def test_only_the_top_knows_click_and_nothing_imports_torch():
 
 def test_what_runs_beside_a_script_needs_only_the_standard_library():
     names = {name for _, name in imports("rank", "warm")} - {".rank", ".warm", "mimtrain", "sitecustomize"}
+    names.discard("typing_extensions")  # for the type checker only
     for name in names - set(sys.builtin_module_names):
         origin = find_spec(name).origin
         assert origin == "frozen" or origin.startswith(sysconfig.get_path("stdlib")), name
         assert "site-packages" not in origin
 
 
-def test_launchers_touch_no_process_clock_or_file():
-    assert not {name for _, name in imports("launchers")} & {"os", "subprocess", "time", "pathlib", "socket"}
+@pytest.mark.parametrize("policy", ["supervise/stopping", "supervise/retrying", "launchers/slurm/endings"])
+def test_policies_touch_no_process_clock_or_file(policy):
+    source = (SOURCE / f"{policy}.py").read_text()
+    assert not re.search(r"(?m)^(import|from) (os|subprocess|time|pathlib|socket)\b", source)
+
+
+def test_only_the_launchers_test_a_launchers_name():
+    pattern = r"""launcher(\.name)? *(==|!=|in|not in) *\(?["']"""
+    outside = [path for path in SOURCE.rglob("*.py") if not {"launchers", "demo"} & set(path.parts)]
+    assert not [path for path in outside if re.search(pattern, path.read_text())]
 
 
 @pytest.mark.parametrize("layer", ["launchers", "supervise", "rank", "warm"])

@@ -63,7 +63,7 @@ def test_two_streams_that_end_in_one_place_keep_their_order(lab):
 def test_a_long_silence_gets_one_notice(lab):
     lab.write("train.py", "import time; time.sleep(2)")
     source = (
-        "from mimtrain.supervise import attempt\nattempt.QUIET_NOTICE = 0.3\nassert mimtrain.train('.')[0]"
+        "from mimtrain.supervise import stopping\nstopping.QUIET_NOTICE = 0.3\nassert mimtrain.train('.')[0]"
     )
     assert lab.api(source).stderr.count("no rank has written") == 1
 

@@ -3,16 +3,18 @@
 import csv
 import itertools
 import json
+import re
+import shutil
 import signal
 
 import pexpect
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from lab import until
+from lab import TESTS, until
 
 from mimtrain.codebase.config_file import read_config
-from mimtrain.sweep.grid import parse_axes
+from mimtrain.sweep.axes import parse_axes
 from mimtrain.sweep.pool import Pool
 
 SWEEP = ["gridsearch", ".", "--work-dir", "W"]
@@ -69,6 +71,7 @@ def test_a_chosen_metric_through_the_api(lab):
     assert lab.api(source).stdout.splitlines()[2].split()[:3] == ["1", "1", "10"]
 
 
+@pytest.mark.deadline
 def test_two_gpus_and_five_trials_of_unequal_length(lab):
     lab.run(*SWEEP, "-S", "--seconds 6 0.3 0.31 0.32 0.33", env={"CUDA_VISIBLE_DEVICES": "4,6"})
     spans = sorted(json.loads(path.read_text()) for path in lab.folder.glob("W/*/span"))
@@ -77,6 +80,7 @@ def test_two_gpus_and_five_trials_of_unequal_length(lab):
         assert one[2] < other[1]
 
 
+@pytest.mark.deadline
 def test_runs_share_a_gpu_on_purpose(lab):
     lab.run(
         *SWEEP,
@@ -208,3 +212,13 @@ def test_a_switch_that_is_on_by_default_can_be_searched(lab):
     lab.write("train.py", "parser.add_argument('--amp', action=BooleanOptionalAction, default=True)")
     commands = lab.run("gridsearch", ".", "-S", "--amp true false", "--dry-run").stdout.splitlines()
     assert [command.split()[-1] for command in commands] == ["--amp", "--no-amp"]
+
+
+def test_a_format_1_sweep_opens_and_goes_on(lab):
+    shutil.copytree(TESTS / "format-1-sweep/runs", lab / ".mimtrain/runs")
+    shutil.copytree(TESTS / "format-1-sweep/W", lab / "W")
+    assert lab.json("show")["counts"] == {"succeeded": 1, "failed": 1}
+    found = lab.json(*SWEEP, "-S", "--crash-after 9 2", "--repeats=1")
+    assert (found["id"], found["counts"]) == ("270104-185943-f268", {"succeeded": 2})
+    logs = [lab.run("logs", trial["id"]).stdout for trial in found["trials"]]
+    assert [re.findall(r"from step (.)", log) for log in logs] == [["0"], ["0", "2"]]

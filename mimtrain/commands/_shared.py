@@ -16,8 +16,8 @@ from ..ui import messages
 
 if TYPE_CHECKING:
     from ..codebase.program import Program
-    from ..plan.preview import Outcome
-    from ..records.store import Run
+    from ..model.reply import Reply
+    from ..records.run import Run
 
 
 def program_of(package: str, verb: str = "train", dialect: str | None = None, tool: str = "") -> Program:
@@ -36,7 +36,9 @@ def completer(names: Callable[[click.Context], list[str]], files: bool = False) 
             found = [
                 CompletionItem(name) for name in dict.fromkeys(names(ctx)) if name.startswith(incomplete)
             ]
-        return found or [CompletionItem(incomplete, type="file")] * files
+        if files and not found:
+            return [CompletionItem(incomplete, type="file")]
+        return found
 
     return complete
 
@@ -68,18 +70,18 @@ def find(run: str | None) -> Run:
     return find_run(Path.cwd(), run)
 
 
-def finish(outcome: Outcome, as_json: bool = False) -> NoReturn:
-    if outcome.is_output:
-        messages.output(outcome.message)
+def finish(reply: Reply, as_json: bool = False) -> NoReturn:
+    if reply.is_output:
+        messages.output(reply.message)
     else:
-        messages.verdict(outcome.message, ok=outcome.code == 0)
-    if outcome.results and as_json:
-        messages.output_json(outcome.results)
-    elif outcome.results:
+        messages.verdict(reply.message, ok=reply.code == 0)
+    if reply.results and as_json:
+        messages.output_json(reply.results)
+    elif reply.results:
         from ..ui.tables import ranking_text
 
-        messages.output(ranking_text(outcome.results))
-    sys.exit(outcome.code)
+        messages.output(ranking_text(reply.results))
+    sys.exit(reply.code)
 
 
 run_argument = click.argument("run", required=False, shell_complete=completer(_run_ids))

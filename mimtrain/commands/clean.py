@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from ..records.state import Observer
-from ..records.store import LIVE, all_runs
+from ..records.observer import Observer
+from ..records.store import all_runs
 from ..ui import messages
 from ._shared import find, run_argument
 
@@ -22,9 +22,12 @@ def command(run: str | None) -> None:
         holds_work = any(
             part.work_dir and found.folder in [part.work_dir, *part.work_dir.parents] for part in parts
         )
-        if holds_work or any(observer.status(part).state in LIVE for part in parts):
+        if holds_work or any(observer.status(part).state.is_live for part in parts):
             kept += 1
         else:
             shutil.rmtree(found.folder)
             removed += 1
-    messages.remark(f"removed {removed} record(s)" + f"; kept {kept} in use" * bool(kept))
+    line = f"removed {removed} record(s)"
+    if kept:
+        line += f"; kept {kept} in use"
+    messages.remark(line)

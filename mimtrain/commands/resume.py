@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ..model.options import check_options
-from ._launching import launch_options
+from ._script_words import launch_options
 from ._shared import find, finish, run_argument
 
 
@@ -16,8 +16,7 @@ def command(run: str | None, **options: Any) -> None:
 
     Options replace the run's own, and script arguments are added to its own.
     """
-    from ..supervise.launch import resume
+    from .. import dispatch
 
-    finish(
-        resume(find(run), check_options("resume", options), click.get_current_context().meta["script_args"])
-    )
+    args = click.get_current_context().meta["script_args"]
+    finish(dispatch.resume(find(run), check_options("resume", options), args))

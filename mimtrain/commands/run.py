@@ -8,7 +8,7 @@ import click
 from ..codebase.lookup import find_codebase
 from ..codebase.program import list_tools
 from ..ui import messages
-from ._launching import launch_options, perform
+from ._script_words import launch_options, perform
 from ._shared import complete_package, completer
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ..records.state import Observer
+from ..records.observer import Observer
 from ..records.store import all_runs
 from ..ui import messages, report
 from ._shared import json_option
@@ -15,10 +15,10 @@ from ._shared import json_option
 def command(as_json: bool) -> None:
     """List the runs that were launched from this folder, newest first."""
     observer = Observer()
-    items = [report.summary(run, observer) for run in all_runs(Path.cwd())]
+    runs = [(run, observer.status(run)) for run in all_runs(Path.cwd())]
     if as_json:
-        messages.output_json(items)
-    elif items:
-        messages.output(report.runs_text(items))
+        messages.output_json([report.summary(run, status) for run, status in runs])
+    elif runs:
+        messages.output(report.runs_text(runs))
     else:
         messages.remark("no run was launched from this folder; try `mimtrain train demo tiny.py`")

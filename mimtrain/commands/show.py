@@ -13,8 +13,7 @@ def command(run: str | None, as_json: bool) -> None:
     """Show RUN, an id or the start of one, by default the latest. A sweep opens into its trials."""
     from ..ui import report
 
-    found = report.details(find(run))
     if as_json:
-        messages.output_json(found)
+        messages.output_json(report.details(find(run)))
     else:
-        messages.output(report.details_text(found))
+        messages.output(report.details_text(find(run)))

@@ -11,7 +11,7 @@ from ._shared import find, run_argument
 @click.option("--now", is_flag=True, help="Kill the scripts without waiting for them to save.")
 def command(run: str | None, now: bool) -> None:
     """Stop RUN, by default the latest, and wait until it has ended."""
-    from ..records.state import is_live
+    from ..records.observer import is_live
     from ..supervise.detach import stop_run
 
     found = find(run)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ._launching import launch_options, package_and_config, perform
+from ._script_words import launch_options, package_and_config, perform
 
 
 @launch_options("train")

@@ -2,8 +2,22 @@
 
 from __future__ import annotations
 
-from .base import Command, Launch, Process
+from .base import Command, Launcher, Placement, Process, RankSpec
+from .local import place_here
 
 
-def command(launch: Launch) -> Command:
-    return Command([Process(launch.bare_script or [*launch.keeper, *launch.script])], ["0"], direct=True)
+class Alone(Launcher):
+    name = "none"
+    sets_rank = False
+    starts_warm = True
+
+    def place(self) -> Placement:
+        self.refuse_nnodes()
+        return place_here(self.request, self.dialect, one_process=True)
+
+    def command(self, spec: RankSpec) -> Command:
+        argv = spec.bare_script or [*spec.keeper, *spec.script]
+        return Command([Process(argv)], ["0"], direct=True)
+
+
+LAUNCHER = Alone

@@ -2,23 +2,60 @@
 
 from __future__ import annotations
 
-from .base import Command, Launch, Process, numbered
+import sys
+from dataclasses import replace
+
+from ..errors import Refusal
+from ..rank.messages import OnFailure
+from .base import Command, Launcher, Placement, Process, RankSpec, numbered
+from .local import place_here
+
+SHARED_PORT = 29500  # hosts that are started by hand cannot agree on a free one
 
 
-def command(launch: Launch) -> Command:
-    place = launch.place
-    argv = [launch.script[0], "-m", "torch.distributed.run"]
-    argv += [f"--nnodes={place.nodes}", f"--nproc_per_node={place.ranks_per_node}"]
-    argv += [f"--node_rank={launch.request.node_rank}", f"--master_addr={place.master_addr}"]
-    argv += [f"--master_port={launch.port}", "--monitor_interval=0.1"]
-    # Without `--`, torchrun takes a script's --log for an abbreviation of its own flag.
-    if launch.bare_script and launch.bare_script[2] != "-m":
-        argv.append("--")
-        words = launch.bare_script[2:]
-    else:
-        argv += ["--no_python", "--"]
-        words = launch.bare_script or [*launch.keeper, *launch.script]
-    argv += [words[0], *(word.replace("$", "$$") for word in words[1:])]
-    return Command(
-        [Process(argv)], numbered(place.ranks_per_node, place.first_rank), on_failure="hide", chatty=True
-    )
+class Torchrun(Launcher):
+    name = "pytorch"
+    program = "torchrun"
+    always_distributed = True
+    starts_warm = True
+    imports_torch = True
+
+    def place(self) -> Placement:
+        self.refuse_own_ranks()
+        request = self.request
+        here = place_here(request, self.dialect)
+        nodes = request.nnodes or 1
+        if request.node_rank >= nodes:
+            raise Refusal(
+                f"--node-rank {request.node_rank} needs more than {nodes} host(s).", "Check --nnodes."
+            )
+        if nodes > 1 and not request.master_addr:
+            raise Refusal(
+                "--nnodes needs --master-addr.", "Give the address of the host that has --node-rank 0."
+            )
+        first_rank = here.ranks * request.node_rank
+        return replace(
+            here, ranks=here.ranks * nodes, nodes=nodes, first_rank=first_rank, is_partial=nodes > 1
+        )
+
+    def port(self, place: Placement) -> int:
+        return SHARED_PORT if place.is_partial else super().port(place)
+
+    def command(self, spec: RankSpec) -> Command:
+        place = spec.place
+        argv = [sys.executable, "-m", "torch.distributed.run"]
+        argv += [f"--nnodes={place.nodes}", f"--nproc_per_node={place.ranks_per_node}"]
+        argv += [f"--node_rank={self.request.node_rank}", f"--master_addr={place.master_addr}"]
+        argv += [f"--master_port={spec.port}", "--monitor_interval=0.1"]
+        program, *arguments = spec.bare_script or [*spec.keeper, *spec.script]
+        if spec.bare_script and "-m" not in arguments[:2]:
+            _unbuffered, program, *arguments = arguments  # torchrun adds `python -u` itself
+        else:
+            argv.append("--no_python")
+        # Without `--`, torchrun takes a script's --log for an abbreviation of its own flag.
+        argv += ["--", program, *(word.replace("$", "$$") for word in arguments)]
+        ranks = numbered(place.ranks_per_node, place.first_rank)
+        return Command([Process(argv)], ranks, on_failure=OnFailure.HIDE, prints_traceback=True)
+
+
+LAUNCHER = Torchrun

@@ -25,6 +25,7 @@ def known_causes() -> dict[str, Cause]:
 
 
 def recognise(text: str, package: str = "PACKAGE") -> Cause | None:
+    """The first known cause whose pattern is in the text."""
     for cause in known_causes().values():
         found = re.search(cause.pattern, text)
         if found:

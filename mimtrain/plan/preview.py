@@ -1,46 +1,32 @@
-"""What a dry run prints, and what every command ends with."""
+"""What a dry run prints, and what a batch job runs."""
 
 from __future__ import annotations
 
-import shlex
 import sys
 from pathlib import Path
-from typing import Any, Mapping, NamedTuple
+from typing import Mapping
 
-from ..launchers.slurm import batch_flags, batch_script
+from ..launchers.queue import Batch
 from ..records.store import new_id, runs_folder
-from .command import Start, build_command, choose_port
+from .attempt_spec import AttemptSpec, choose_port
+from .command import build_command
 from .job import Job
 
-ADOPT = "MIMTRAIN_ADOPT"
-MIMTRAIN = [sys.executable, "-m", "mimtrain"]
+SUPERVISOR = [sys.executable, "-m", "mimtrain", "supervise"]
 
 
-class Outcome(NamedTuple):
-    code: int
-    message: str
-    is_output: bool = False  # a command or an id for stdout, not a verdict
-    signal: str = ""  # the one that interrupted us
-    results: Any = None  # a sweep's
-
-
-def flags_for(job: Job) -> list[str]:
-    return batch_flags(job.request, job.place, job.name)
-
-
-def script_for(job: Job, folder: Path) -> str:
-    return batch_script(
-        flags_for(job), job.request.cwd, shlex.quote(str(folder)), [*MIMTRAIN, *job.request.words()]
-    )
+def batch_for(job: Job) -> Batch:
+    """With the request's words, so that a pasted script, which has no record, still works."""
+    flags = job.launcher.batch_flags(job.place, job.name)
+    return Batch(flags, job.request.cwd, SUPERVISOR, job.request.words())
 
 
 def preview(
     job: Job, folder: Path | None = None, checkpoint: Path | None = None, env: Mapping[str, str] | None = None
 ) -> str:
     folder = folder or runs_folder(job.cwd) / new_id()
-    if job.request.detach and job.place.launcher == "slurm":
-        return script_for(job, folder).rstrip("\n")
-    start = Start(
-        folder.name, 1, folder.with_name(".dry-runs") / folder.name, choose_port(job), checkpoint, env or {}
-    )
-    return build_command(job, start, supervised=False).shell()
+    if job.request.detach and job.launcher.queue:
+        return job.launcher.queue.script(batch_for(job), folder).rstrip("\n")
+    scratch = folder.with_name(".dry-runs") / folder.name
+    attempt = AttemptSpec(folder.name, 1, scratch, choose_port(job), checkpoint, env or {})
+    return build_command(job, attempt, supervised=False).shell()

@@ -9,7 +9,7 @@ sys.path[:] = [entry for entry in user_path if entry.startswith(library) or entr
 sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
 
 if sys.argv[1] == "keep":
-    from mimtrain.rank.keeper import keep
+    from mimtrain.rank.prefix import keep
 
     os._exit(keep(sys.argv[2:]))
 elif sys.argv[1] == "hold":

@@ -9,11 +9,12 @@ import time
 
 from . import ISOLATED, system
 from .holder import hold_cold
-from .link import Link
+from .link import Link, Streams
+from .messages import News, ServerAddress, Signal, Spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from typing import Callable
 
 
 class Child:
@@ -37,46 +38,58 @@ class Child:
 
 
 class Held(Child):
-    def __init__(self, link: Link, reap: Callable[[], object] | None = None) -> None:
+    """A process behind a holder."""
+
+    def __init__(self, link: Link, reap_holder: Callable[[], object] | None = None) -> None:
         self.link = link
-        self.reap = reap
-        self.refusal = ""
+        self.reap_holder = reap_holder
+        self.why_cold = ""
 
     def send(self, number: int, relayed: bool = False) -> None:
-        self.link.send({"signal": number, "relayed": relayed})
+        self.link.send(Signal(number=number, relayed=relayed))
 
     def wait(self, timeout: float) -> None:
-        message = self.link.receive(timeout) or {}
-        self.pid = message.get("pid", self.pid)
-        self.refusal = message.get("cold", self.refusal)
-        self.start_note = message.get("warm", self.start_note)
-        if "code" in message:
-            self.code, self.ended = message["code"], message["ended"]
+        news = self.link.receive(News, timeout)
+        if news:
+            self._take(news)
         if self.link.closed and not self.gone:
-            if self.code is None:
-                self.code, self.ended, self.holder_lost = -signal.SIGKILL, time.time(), True
             self.gone = True
+            if self.code is None:
+                self.code = -signal.SIGKILL
+                self.ended = time.time()
+                self.holder_lost = True
+
+    def _take(self, news: News) -> None:
+        if news.kind == "warm":
+            self.start_note = f"warm: {news.note}"
+        elif news.kind == "cold":
+            self.why_cold = news.note
+        elif news.kind == "started":
+            self.pid = news.pid
+        else:
+            self.code = news.code
+            self.ended = news.at
 
     def close(self) -> None:
         self.link.close()
-        if self.reap and self.gone:
-            self.reap()
+        if self.reap_holder and self.gone:
+            self.reap_holder()
 
 
 class Direct(Child):
     """A plain subprocess: a keeper, which has a holder of its own, or anything on Windows."""
 
-    def __init__(self, request: dict[str, Any], descriptors: list[int], inherit: bool = False) -> None:
+    def __init__(self, spawn: Spawn, streams: Streams, inherit: bool = False) -> None:
         import subprocess
         import threading
 
         self.process = subprocess.Popen(
-            request["argv"],
-            env=request["env"],
-            cwd=request["cwd"],
-            stdin=descriptors[0],
-            stdout=descriptors[1],
-            stderr=descriptors[2],
+            spawn.argv,
+            env=spawn.env,
+            cwd=spawn.cwd,
+            stdin=streams.stdin,
+            stdout=streams.stdout,
+            stderr=streams.stderr,
             start_new_session=True,
             close_fds=not inherit,
         )
@@ -90,59 +103,71 @@ class Direct(Child):
     def wait(self, timeout: float) -> None:
         self.waiter.join(timeout)
         if self.process.returncode is not None and not self.gone:
-            self.code, self.ended, self.gone = self.process.returncode, time.time(), True
+            self.code = self.process.returncode
+            self.ended = time.time()
+            self.gone = True
 
     def close(self) -> None:
         self.send(signal.SIGTERM)
 
 
-def start_cold(request: dict[str, Any], descriptors: list[int], may_fork: bool) -> Child:
-    """`may_fork` is for a caller with no threads, and saves an interpreter's start."""
+def _start_cold(spawn: Spawn, streams: Streams, may_fork: bool) -> Child:
     if not system.POSIX:
-        return Direct(request, descriptors)
+        return Direct(spawn, streams)
     ours, theirs = socket.socketpair()
-    reap = None
+    reap_holder = None
     if not may_fork:
         import subprocess
 
-        reap = subprocess.Popen([*ISOLATED, "hold"], stdin=theirs.fileno(), start_new_session=True).wait
-    elif not os.fork():
+        holder = subprocess.Popen([*ISOLATED, "hold"], stdin=theirs.fileno(), start_new_session=True)
+        reap_holder = holder.wait
+    elif os.fork() == 0:
         try:
             ours.close()
-            for descriptor in descriptors[1:4]:
+            for descriptor in streams.written():
                 os.close(descriptor)
             hold_cold(Link(theirs))
         finally:
             os._exit(1)
     theirs.close()
-    child = Held(Link(ours), reap)
-    child.link.send(request, descriptors)
+    child = Held(Link(ours), reap_holder)
+    child.link.send(spawn, streams.descriptors())
     while not (child.pid or child.gone):
         child.wait(1)
     return child
 
 
+def _ask_server(spawn: Spawn, streams: Streams, server: ServerAddress, cancelled: Callable[[], bool]) -> Held:
+    """The child has a pid only if the server started it."""
+    child = Held(Link(socket.socket(socket.AF_UNIX)))
+    if child.link.connect(server.name):
+        spawn.token = server.token
+        child.link.send(spawn, streams.descriptors())
+        while not (child.pid or child.gone or child.why_cold or cancelled()):
+            child.wait(0.05)
+    return child
+
+
 def start(
-    request: dict[str, Any],
-    descriptors: list[int],
-    server: dict[str, str] | None,
+    spawn: Spawn,
+    streams: Streams,
+    server: ServerAddress | None,
     cancelled: Callable[[], bool],
     may_fork: bool = False,
 ) -> Child | None:
-    """Warm if the fork server agrees, else cold. None if cancelled while the server was importing."""
-    reason = ""
+    """Warm if the fork server agrees, else cold. None if cancelled while the server was importing.
+
+    `may_fork` is for a caller with no threads, and saves an interpreter's start.
+    """
+    note = ""
     if server:
-        warm = Held(Link(socket.socket(socket.AF_UNIX)))
-        if warm.link.connection.connect_ex("\0" + server["name"]) == 0 and warm.link.peer_is_this_user():
-            warm.link.send({**request, "token": server["token"]}, descriptors)
-            while not (warm.pid or warm.gone or warm.refusal or cancelled()):
-                warm.wait(0.05)
+        warm = _ask_server(spawn, streams, server, cancelled)
         if warm.pid:
             return warm
         warm.close()
-        reason = "cold: " + (warm.refusal or "the fork server ended")
+        note = "cold: " + (warm.why_cold or "the fork server ended")
     if cancelled():
         return None
-    child = start_cold(request, descriptors, may_fork)
-    child.start_note = reason
+    child = _start_cold(spawn, streams, may_fork)
+    child.start_note = note
     return child

@@ -30,32 +30,47 @@ def tasks_on_node(counts: str, node: int) -> int:
 
 def rank_variables(source: str, env: Mapping[str, str]) -> dict[str, str]:
     """What to add for a task of `source`, which is `slurm` or `mpi`."""
-    added: dict[str, str] = {}
     if source == "slurm":
-        local_size = tasks_on_node(env["SLURM_STEP_TASKS_PER_NODE"], int(env["SLURM_NODEID"]))
-        values = [env["SLURM_PROCID"], env["SLURM_STEP_NUM_TASKS"], env["SLURM_LOCALID"], str(local_size)]
-        threads = int(env.get("SLURM_CPUS_PER_TASK", 1))
+        added, threads, nodes = _from_slurm(env), env.get("SLURM_CPUS_PER_TASK", "1"), "SLURM_STEP_NODELIST"
     else:
-        values = [env[name] for name in (OPEN_MPI if OPEN_MPI[0] in env else MPICH)]
-        added.update(zip(OPEN_MPI, values))
-        threads = max(1, system.usable_cores() // int(values[3]))
-    added.update(zip(COMMON, values))
-    added["OMP_NUM_THREADS"] = env.get("OMP_NUM_THREADS", str(threads))
+        added, nodes = _from_mpi(env), "SLURM_JOB_NODELIST"
+        threads = str(max(1, system.usable_cores() // int(added["LOCAL_WORLD_SIZE"])))
+    added["OMP_NUM_THREADS"] = env.get("OMP_NUM_THREADS", threads)
     if "MASTER_ADDR" not in env:
-        nodes = env.get("SLURM_STEP_NODELIST" if source == "slurm" else "SLURM_JOB_NODELIST")
-        if values[1] == values[3]:
+        if added["WORLD_SIZE"] == added["LOCAL_WORLD_SIZE"]:
             added["MASTER_ADDR"] = LOOPBACK
-        elif nodes:
-            added["MASTER_ADDR"] = first_host(nodes)
+        elif env.get(nodes):
+            added["MASTER_ADDR"] = first_host(env[nodes])
     return added
+
+
+def _from_slurm(env: Mapping[str, str]) -> dict[str, str]:
+    return {
+        "RANK": env["SLURM_PROCID"],
+        "WORLD_SIZE": env["SLURM_STEP_NUM_TASKS"],
+        "LOCAL_RANK": env["SLURM_LOCALID"],
+        "LOCAL_WORLD_SIZE": str(tasks_on_node(env["SLURM_STEP_TASKS_PER_NODE"], int(env["SLURM_NODEID"]))),
+    }
+
+
+def _from_mpi(env: Mapping[str, str]) -> dict[str, str]:
+    """With Open MPI's names under MPICH too: many scripts know only those."""
+    names = OPEN_MPI if "OMPI_COMM_WORLD_RANK" in env else MPICH
+    values = [env[name] for name in names]
+    return {**dict(zip(OPEN_MPI, values)), **dict(zip(COMMON, values))}
 
 
 def escape(word: str) -> str:
     """A user's word as a template that stands for itself, and that srun and mpirun leave whole."""
-    return {":": "@{colon}", "": "@{empty}"}.get(word) or word.replace("@{", "@{at}{")
+    if word == ":":
+        return "@{colon}"
+    if word == "":
+        return "@{empty}"
+    return word.replace("@{", "@{at}{")
 
 
 def fill(template: str, env: Mapping[str, str], devices: list[str]) -> str:
+    """The word that a template stands for in this rank."""
     local_rank = int(env.get("LOCAL_RANK", 0))
     size = int(env.get("WORLD_SIZE", 1))
     values = {

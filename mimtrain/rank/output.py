@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from . import system
 from .folding import FILLER, fold
+from .messages import Relay
 
 if system.POSIX:
     import fcntl
@@ -17,6 +18,7 @@ if system.POSIX:
 
 CHUNK = 1 << 20
 TAIL = 16 * 1024
+OUTPUT_MODES = 1  # their place among a terminal's attributes
 
 
 def open_stream(console: int, as_terminal: bool) -> tuple[int, int]:
@@ -24,7 +26,9 @@ def open_stream(console: int, as_terminal: bool) -> tuple[int, int]:
     if as_terminal and system.POSIX and os.isatty(console):
         reader, writer = os.openpty()
         modes = termios.tcgetattr(writer)
-        modes[1] &= ~termios.OPOST  # the real terminal adds the carriage returns; the log gets none
+        modes[
+            OUTPUT_MODES
+        ] &= ~termios.OPOST  # the real terminal adds the carriage returns; the log gets none
         termios.tcsetattr(writer, termios.TCSANOW, modes)
         copy_size(console, reader)
         return reader, writer
@@ -36,17 +40,25 @@ def copy_size(console: int, reader: int) -> None:
         fcntl.ioctl(reader, termios.TIOCSWINSZ, fcntl.ioctl(console, termios.TIOCGWINSZ, bytes(8)))
 
 
-def address(pipe: int) -> tuple[str, str]:
-    return f"/proc/{os.getpid()}/fd/{pipe}", f"pipe:[{os.fstat(pipe).st_ino}]"
+def open_log(path: str) -> int | None:
+    """None if it cannot be opened, which must never end training."""
+    try:
+        return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0), 0o666)
+    except OSError:
+        return None
 
 
-def redirect(console: int, path: str, name: str) -> None:
+def relay_to(stream: int, pipe: int) -> Relay:
+    return Relay(stream=stream, path=f"/proc/{os.getpid()}/fd/{pipe}", pipe=f"pipe:[{os.fstat(pipe).st_ino}]")
+
+
+def redirect(relay: Relay) -> None:
     """Write straight to another process's pipe, if that process is on this host."""
     with suppress(OSError):
-        if os.readlink(path) == name:
-            pipe = os.open(path, os.O_WRONLY)
-            os.dup(console)  # MPICH takes the end of a rank's output for its exit
-            os.dup2(pipe, console)
+        if os.readlink(relay.path) == relay.pipe:
+            pipe = os.open(relay.path, os.O_WRONLY)
+            os.dup(relay.stream)  # MPICH takes the end of a rank's output for its exit
+            os.dup2(pipe, relay.stream)
             os.close(pipe)
 
 
@@ -100,10 +112,11 @@ class Console:
         if self.folds_as:
             write_all(self.descriptor, FILLER * 16)
             deadline = time.monotonic() + 10
-            while (
-                any(fcntl.ioctl(self.descriptor, termios.FIONREAD, bytes(4))) and time.monotonic() < deadline
-            ):
+            while self._is_unread() and time.monotonic() < deadline:
                 time.sleep(0.01)
+
+    def _is_unread(self) -> bool:
+        return any(fcntl.ioctl(self.descriptor, termios.FIONREAD, bytes(4)))
 
     def _lock(self, taken: bool) -> None:
         if self.locks:

@@ -14,10 +14,23 @@ if TYPE_CHECKING:
 
 LINUX = sys.platform == "linux"
 POSIX = os.name == "posix"
+KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
+PR_SET_PDEATHSIG = 1
+PR_SET_CHILD_SUBREAPER = 36
 
 
 def signals(*names: str) -> list[signal.Signals]:
-    return [getattr(signal, f"SIG{name}") for name in names if hasattr(signal, f"SIG{name}")]
+    """Those of the named signals that this system has."""
+    return [signal_number(name) for name in names if hasattr(signal, f"SIG{name}")]
+
+
+def signal_number(name: str) -> signal.Signals:
+    return signal.Signals[f"SIG{name}"]
+
+
+def signal_name(number: int) -> str:
+    """Such as TERM."""
+    return signal.Signals(number).name[len("SIG") :]
 
 
 def _prctl(option: int, value: int) -> None:
@@ -29,11 +42,11 @@ def _prctl(option: int, value: int) -> None:
 
 def adopt_orphans() -> None:
     """Descendants that lose their parent become our children, whatever session they are in."""
-    _prctl(36, 1)
+    _prctl(PR_SET_CHILD_SUBREAPER, 1)
 
 
 def die_with_parent() -> None:
-    _prctl(1, signal.SIGKILL)
+    _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def usable_cores() -> int:
@@ -49,24 +62,33 @@ def catches(pid: int, number: int) -> bool:
 
 
 def children() -> list[int]:
+    if not LINUX:
+        return []
     found = []
-    for name in filter(str.isdigit, os.listdir("/proc") if LINUX else ()):
-        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
-            if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
+            _state, parent, *_ = stat.read().rpartition(b")")[2].split()
+            if int(parent) == os.getpid():
                 found.append(int(name))
     return found
 
 
-def reap() -> tuple[dict[int, int], bool]:
-    """The codes of children that have ended (negative for a signal), and whether any child is left."""
+class Reaped:
+    def __init__(self, codes: dict[int, int], any_left: bool) -> None:
+        self.codes = codes  # by pid; negative for a signal
+        self.any_left = any_left
+
+
+def reap() -> Reaped:
+    """Collect every child that has ended."""
     codes: dict[int, int] = {}
     while True:
         try:
             pid, status = os.waitpid(-1, os.WNOHANG)
         except ChildProcessError:
-            return codes, False
+            return Reaped(codes, any_left=False)
         if not pid:
-            return codes, True
+            return Reaped(codes, any_left=True)
         codes[pid] = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 
@@ -79,7 +101,7 @@ def end_descendants(
     """
     deadline = time.monotonic() + patience
     asked: set[int] = set()
-    while reap()[1]:
+    while reap().any_left:
         left = [pid for pid in children() if pid not in spare]
         if not left and (spare or not LINUX):
             return
@@ -96,4 +118,5 @@ def end_descendants(
 
 
 def shell_code(code: int) -> int:
+    """As a shell reports it: 128 + N for signal N."""
     return 128 - code if code < 0 else code

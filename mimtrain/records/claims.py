@@ -14,8 +14,8 @@ from pathlib import Path
 import platformdirs
 
 from ..errors import Refusal
-from .state import is_live
-from .store import Run
+from .observer import is_live
+from .run import Run
 
 
 def _link(work_dir: Path) -> Path:

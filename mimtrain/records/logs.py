@@ -7,41 +7,54 @@ from pathlib import Path
 from typing import Iterator
 
 from ..errors import Refusal
+from ..model.states import State
 from ..notes import note
-from .state import Observer
-from .store import LIVE, Run
+from .observer import Observer
+from .run import Run
+
+QUEUE_POLL_SECONDS = 3
 
 
 def _paths(run: Run, rank: str | None) -> list[Path]:
     if run.is_sweep:
         return [run.supervisor_log]
     attempts = enumerate(run.attempts, 1)
-    return [Path(run.board(number).log(rank or attempt["ranks"][0])) for number, attempt in attempts]
+    return [Path(run.attempt_folder(number).log(rank or attempt.ranks[0])) for number, attempt in attempts]
 
 
-def read_log(run: Run, rank: str | None, follow: bool) -> Iterator[bytes]:
-    """Every attempt's output in order. With `follow`, until the run has ended."""
-    ranks = [name for attempt in run.attempts for name in attempt["ranks"]]
+def _check_has_log(run: Run, rank: str | None) -> None:
+    ranks = [name for attempt in run.attempts for name in attempt.ranks]
     if rank and ranks and rank not in ranks:
         raise Refusal(f"Run {run.id} has no rank {rank}.", f"It has {', '.join(dict.fromkeys(ranks))}.")
     if run.is_sweep and not run.supervisor_log.exists():
         raise Refusal(f"{run.id} is a sweep.", f"`mimtrain show {run.id}` lists its trials' ids.")
-    read: dict[Path, int] = {}
-    status, asked, waiting = None, 0.0, ""
+
+
+def _unread(paths: list[Path], positions: dict[Path, int]) -> Iterator[bytes]:
+    for path in filter(Path.exists, paths):
+        with path.open("rb") as file:
+            file.seek(positions.get(path, 0))
+            while chunk := file.read(1 << 20):
+                yield chunk
+            positions[path] = file.tell()
+
+
+def read_log(run: Run, rank: str | None, follow: bool) -> Iterator[bytes]:
+    """Every attempt's output in order. With `follow`, until the run has ended."""
+    _check_has_log(run, rank)
+    positions: dict[Path, int] = {}
+    status, asked_at = Observer().status(run), time.monotonic()
+    said_reason = ""
     while True:
-        if not status or time.monotonic() - asked > (3 if run.submission.read() else 0):
-            status, asked = Observer().status(run), time.monotonic()
-        for path in filter(Path.exists, _paths(run, rank)):
-            with path.open("rb") as file:
-                file.seek(read.get(path, 0))
-                yield from iter(lambda: file.read(1 << 20), b"")
-                read[path] = file.tell()
-        if status.state == "pending" and status.detail != waiting:
-            waiting = status.detail
-            note(f"run {run.id} is pending" + (f" ({waiting})" if waiting else ""))
-        if not follow or status.state not in LIVE:
-            if not read and status.state not in LIVE:
-                note(f"no rank wrote anything: {status.detail}")
+        yield from _unread(_paths(run, rank), positions)
+        if status.state is State.PENDING and status.headline not in ("", said_reason):
+            said_reason = status.headline
+            note(f"run {run.id} is pending ({said_reason})")
+        if not status.state.is_live and not positions:
+            note(f"no rank wrote anything: {status.text()}")
+        if not follow or not status.state.is_live:
             return
         time.sleep(0.2)
-        run = Run.load(run.location)
+        run.reload()
+        if not run.batch_job() or time.monotonic() - asked_at > QUEUE_POLL_SECONDS:
+            status, asked_at = Observer().status(run), time.monotonic()

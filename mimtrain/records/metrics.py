@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any, Iterable, Iterator, Sequence
 
 from .outputs import own_files
-from .store import Run
+from .run import Run
 
 COUNTERS = ("step", "iter", "iteration", "global_step", "epoch")
 NOT_RESULTS = re.compile(r"(.*_)?(lr|time|memory|momentum|seed|grad_norm)")
@@ -147,4 +147,4 @@ class Metrics:
 
 
 def run_metrics(run: Run, last_bytes: int = 0) -> Metrics:
-    return Metrics(own_files(run, "scalars"), run.data.get("metrics", ()), last_bytes)
+    return Metrics(own_files(run, run.record.patterns.scalars), run.record.metrics, last_bytes)

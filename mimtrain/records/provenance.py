@@ -5,18 +5,25 @@ from __future__ import annotations
 import functools
 import platform
 import time
-from typing import Any
 
 from .. import __version__
+from ..codebase.lookup import Codebase
+from ..codebase.requirements import module_version
 from ..host import ask
 
 _FRESH_SECONDS = 5
 
 
-def provenance(cwd: str, versions: dict[str, str | None]) -> dict[str, Any]:
-    own = {"mimtrain": __version__, "python": platform.python_version()}
-    found = {name: version for name, version in versions.items() if version}
-    return {"versions": {**own, **found}, "git_commit": _commit(cwd, time.monotonic() // _FRESH_SECONDS)}
+def versions(codebase: Codebase) -> dict[str, str]:
+    found = {"mimtrain": __version__, "python": platform.python_version()}
+    for name, version in [("torch", module_version("torch")), (codebase.distribution, codebase.version)]:
+        if version:
+            found[name] = version
+    return found
+
+
+def git_commit(cwd: str) -> str | None:
+    return _commit(cwd, time.monotonic() // _FRESH_SECONDS)
 
 
 @functools.lru_cache(maxsize=1)  # a sweep asks once for each trial

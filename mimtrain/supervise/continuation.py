@@ -8,24 +8,14 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from ..codebase.arguments import unknown_spelling
-from ..codebase.requirements import module_folder
 from ..errors import Refusal
-from ..notes import note
-from ..plan.command import resumes_by_name, resumes_by_switch
+from ..notes import listening, note
 from ..plan.job import Job
+from ..plan.resuming import can_resume, resumes_by_name
 from ..records import checkpoints, outputs
-from ..records.store import Run, all_runs
-
-
-def can_resume(job: Job) -> bool:
-    dialect = job.program.dialect
-    if dialect.resume == "auto" or resumes_by_switch(job):
-        return True
-    # Without its flag, a key such as `load_from` would load the weights and count from zero.
-    by_key = dialect.overrides == "rewrite" and job.contents.get(dialect.resume_key) is not None
-    return job.arguments().can_set("resume") and (
-        dialect.resume.startswith("-") or by_key or "resume" in dialect.resume_key
-    )
+from ..records.run import Run
+from ..records.store import all_runs
+from .admission import describe
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -46,9 +36,9 @@ def _stray_checkpoint(job: Job, run: Run) -> Path | None:
             if text.startswith(("/", "../", "~/")) and "\0" not in text and text.count("/") > 1:
                 path = job.cwd / os.path.expanduser(text)
                 folders.append(path.parent if os.path.isfile(path) else path)
-    other_trials = run.work_dir.parent if run.work_dir and run.folder.parent.name == "trials" else None
-    ended = max(outputs.last_sign_of_life(run, len(run.attempts)), run.attempts[-1].get("ended", 0))
-    return checkpoints.saved_between(run.attempts[0]["started"], ended, folders, other_trials)
+    other_trials = run.work_dir.parent if run.work_dir and run.record.trial else None
+    ended = max(outputs.last_sign_of_life(run, len(run.attempts)), run.attempts[-1].ended or 0)
+    return checkpoints.saved_between(run.attempts[0].started, ended, folders, other_trials)
 
 
 def _cannot_continue(job: Job, run: Run, saved: Path) -> Refusal:
@@ -66,7 +56,7 @@ def checkpoint_to_resume(job: Job, run: Run) -> Path | None:
             f"The work dir {run.work_dir} is gone.",
             f"If it moved: mimtrain resume {run.id} --work-dir FOLDER",
         )
-    own = outputs.own_files(run, "checkpoints") if can_resume(job) else []
+    own = outputs.own_files(run, run.record.patterns.checkpoints) if can_resume(job) else []
     if own and resumes_by_name(job) and not job.program.dialect.states_checkpoints:
         newest, own = own[-1], checkpoints.with_training_state(own)
         if not own:
@@ -83,7 +73,9 @@ def checkpoint_to_resume(job: Job, run: Run) -> Path | None:
             note(f"resuming from {whole}")
             return whole
     else:
-        saved = next(iter(outputs.own_files(run, "dead_ends")), None) or _stray_checkpoint(job, run)
+        saved = next(iter(outputs.own_files(run, run.record.patterns.dead_ends)), None) or _stray_checkpoint(
+            job, run
+        )
         if saved and can_resume(job) and not resumes_by_name(job) and not run.work_dir:
             note(f"resuming: the script finds its own checkpoint ({saved})")
             return saved
@@ -98,18 +90,26 @@ def refuse_if_taken_over(job: Job, run: Run) -> None:
     for other in all_runs(job.cwd) if run.work_dir and not job.program.dialect.shared_work_dir else ():
         if other.id == run.id or other.work_dir != run.work_dir or not (other.attempts and run.attempts):
             continue
-        is_later = other.attempts[-1]["started"] > run.attempts[-1]["started"]
-        if is_later and outputs.own_files(other, "checkpoints"):
+        is_later = other.attempts[-1].started > run.attempts[-1].started
+        if is_later and outputs.own_files(other, other.record.patterns.checkpoints):
             raise Refusal(
                 f"Run {other.id} has since saved its checkpoints in {run.work_dir}.",
                 f"Copy that folder, and run: mimtrain resume {run.id} --work-dir COPY",
             )
 
 
-def trust_variables(job: Job) -> dict[str, str]:
-    """For a checkpoint that this run wrote, where the engine predates torch's weights-only check."""
-    module, _, file = job.program.dialect.checkpoint_loader.partition("/")
-    folder = module_folder(module) if module and job.program.script.imports(module) else None
-    if folder and (folder / file).is_file() and b"weights_only" not in (folder / file).read_bytes():
-        return {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
-    return {}
+def plan_resume(job: Job, run: Run) -> Path | None:
+    """For `resume`: the checkpoint that the next attempt would take, or a refusal."""
+    if not can_resume(job):
+        raise unknown_spelling(job.program, "resume")
+    describe(run, job)
+    refuse_if_taken_over(job, run)
+    return checkpoint_to_resume(job, run) if run.attempts else None
+
+
+def can_continue(job: Job, run: Run) -> bool:
+    try:
+        with listening(None):
+            return not run.attempts or bool(checkpoint_to_resume(job, run) or True)
+    except Refusal:
+        return False

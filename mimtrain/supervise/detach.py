@@ -2,42 +2,55 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import time
 import warnings
-from contextlib import suppress
 from typing import Sequence
 
-from .. import slurm
 from ..errors import Refusal
 from ..host import identify_process
+from ..model.states import State
+from ..model.verdict import Verdict
+from ..notes import note
 from ..plan.job import Job
-from ..plan.preview import ADOPT, MIMTRAIN, flags_for, script_for
-from ..records.state import Observer, Status
-from ..records.store import LIVE, Run
+from ..plan.preview import SUPERVISOR, batch_for
+from ..records import claims
+from ..records.observer import Observer, queue_of
+from ..records.run import Run
 
 
-def submit(job: Job, run: Run) -> str:
-    run.save(batch=True)
-    number = slurm.submit(flags_for(job), script_for(job, run.folder))
-    run.submission.write({"job": number})
-    return number
+def hand_over(job: Job, run: Run) -> None:
+    """To the launcher's queue if it has one, else to the background."""
+    queue = job.launcher.queue
+    try:
+        if job.exclusive_work_dir:
+            claims.claim(job.exclusive_work_dir, run)
+        if not queue:
+            _start_in_background(run)
+            return
+        run.record.batch = True
+        run.save()
+        number = queue.submit(batch_for(job), run.folder)
+    except Refusal as refusal:
+        run.change_state(Verdict.refused(refusal))
+        raise
+    run.note_batch_job(number)
+    note(f"submitted as {queue.title} job {number}")
 
 
-def start_in_background(run: Run) -> None:
+def _start_in_background(run: Run) -> None:
     with run.supervisor_log.open("ab") as log:
         process = subprocess.Popen(
-            [*MIMTRAIN, "adopt"],
+            [*SUPERVISOR, run.location],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
-            env={**os.environ, ADOPT: run.location},
             cwd=run.cwd,
             start_new_session=True,
         )
-    # It waits for the end of its stdin, so that the record never has two writers.
-    run.save(owner=identify_process(process.pid), batch=False)
+    # It waits for the end of its stdin, so that the record never has two writers at once.
+    run.record.owner = identify_process(process.pid)
+    run.save()
     assert process.stdin
     process.stdin.close()
     with warnings.catch_warnings():
@@ -46,31 +59,33 @@ def start_in_background(run: Run) -> None:
 
 
 def request_stop(runs: Sequence[Run], now: bool) -> None:
+    """Ask each run's supervisor, and take those that have none yet out of their queue."""
     observer = Observer()
-    queued = []
+    queued: dict[str, Run] = {}
     for run in runs:
-        if run.data["state"] in LIVE:
-            if not run.stop_request.write({"now": now}):
-                raise Refusal(
-                    f"The record of {run.id} cannot be written.", "Interrupt its mimtrain, or use scancel."
-                )
-            job = run.submission.read().get("job")
-            if job and not run.is_sweep and observer.status(run).state == "pending":
-                queued.append(job)
+        if not run.state.is_live:
+            continue
+        if not run.ask_to_stop(now):
+            raise Refusal(
+                f"The record of {run.id} cannot be written.", "Interrupt its mimtrain, or cancel its job."
+            )
+        job = run.batch_job()
+        if job and not run.is_sweep and observer.status(run).state is State.PENDING:
+            queued[job] = run
     if queued:
-        slurm.cancel(queued)
+        queue_of(next(iter(queued.values()))).cancel(list(queued))
 
 
-def stop_run(run: Run, now: bool) -> Status:
+def stop_run(run: Run, now: bool) -> Verdict:
     """Returns when it has ended."""
-    request_stop([run, *(run.trials() if run.submission.read() else ())], now)
+    is_batch = run.batch_job() is not None
+    request_stop([run, *run.trials()] if is_batch else [run], now)
     deadline = time.monotonic() + run.request().grace + 30
     while True:
-        with suppress(Refusal):
-            run = Run.load(run.location)
+        run.reload()
         status = Observer().status(run)
-        if status.state not in LIVE:
+        if not status.state.is_live:
             return status
         if time.monotonic() > deadline:
             raise Refusal(f"Run {run.id} has not stopped.", f"Try `mimtrain stop --now {run.id}`.")
-        time.sleep(0.5 if run.submission.read() else 0.05)
+        time.sleep(0.5 if is_batch else 0.05)

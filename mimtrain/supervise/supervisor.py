@@ -1,78 +1,38 @@
-"""A run from its record's creation to its verdict, over as many attempts as it takes."""
+"""A run from its start to its verdict, over as many attempts as it takes."""
 
 from __future__ import annotations
 
 import os
 import tempfile
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from ..codebase.requirements import module_version
+from ..diagnosis.evidence import Evidence
+from ..diagnosis.judge import judge
 from ..errors import Refusal, as_refusal
-from ..host import identify_process
+from ..launchers.base import Command
+from ..launchers.queue import Queue
+from ..model.states import State
+from ..model.verdict import Verdict
 from ..notes import note
-from ..plan.command import Start, build_command, choose_port, own_python_path
+from ..plan.attempt_spec import AttemptSpec, choose_port
+from ..plan.command import build_command, own_python_path
 from ..plan.job import Job
-from ..rank.board import Board
+from ..plan.resuming import trust_variables
+from ..plan.warm_start import preload_plan, why_cold
+from ..rank.slots import AttemptFolder
 from ..records import claims, outputs
-from ..records.provenance import provenance
-from ..records.store import Run, claim_folder, runs_folder
-from . import requeue
+from ..records.record import AttemptRecord
+from ..records.run import Run
+from ..warm.client import Servers
+from . import retrying
+from .admission import describe
 from .attempt import Attempt
-from .blame import Ending
-from .continuation import checkpoint_to_resume, trust_variables
+from .continuation import checkpoint_to_resume
+from .first_import import import_once
+from .retrying import Allowance, Retry
 from .signals import Signals
-from .verdict import Verdict, judge
-from .warm import Servers, import_once, why_cold
-
-PORT_RETRIES = 3
-LAUNCHER_NAMES = {"pytorch": "torchrun", "slurm": "srun", "mpi": "mpirun"}
-
-
-def relative(path: Path | None, cwd: Path) -> str | None:
-    """Relative where it can be, so that a launch folder can move."""
-    return str(path.relative_to(cwd) if cwd in path.parents else path) if path else None
-
-
-def describe(job: Job) -> dict[str, Any]:
-    """What a record holds of its job, so that it can be read without the codebase."""
-    dialect = job.program.dialect
-    return {
-        "config": relative(job.config, job.cwd),
-        "script": str(job.program.script.path),
-        "dialect": dialect.name,
-        "launcher": job.place.launcher,
-        "work_dir": relative(job.work_dir, job.cwd),
-        "patterns": {
-            "checkpoints": dialect.checkpoints,
-            "dead_ends": dialect.dead_end_checkpoints,
-            "scalars": dialect.scalars,
-        },
-        "metrics": dialect.metrics,
-        "owner": identify_process(os.getpid()),
-    }
-
-
-def create_run(job: Job, folder: Path | None = None, **more: Any) -> Run:
-    codebase = job.program.codebase
-    versions = {"torch": module_version("torch"), codebase.distribution: codebase.version}
-    facts = {**describe(job), **provenance(job.request.cwd, versions), **more}
-    try:
-        return Run.create(folder or claim_folder(runs_folder(job.cwd)), job.request, **facts)
-    except OSError as error:
-        if folder or job.request.detach:
-            raise
-        run = Run.create(claim_folder(Path(tempfile.mkdtemp(prefix="mimtrain-"))), job.request, **facts)
-        note(f"the record cannot be written here ({error.strerror}), and is in {run.folder}")
-        return run
-
-
-def exclusive_work_dir(job: Job) -> Path | None:
-    is_shared = job.program.dialect.shared_work_dir and not job.request.work_dir
-    return None if is_shared or job.place.first_rank or job.request.verb in ("test", "run") else job.work_dir
 
 
 @dataclass
@@ -81,128 +41,161 @@ class Supervisor:
     run: Run
     signals: Signals
     servers: Servers
-    is_trial: bool = False
-    trusts_checkpoint: bool = False
+    is_quiet: bool = False  # for a trial beside others: nothing goes to the console
+
+    @property
+    def queue(self) -> Queue | None:
+        """The one that this process is a batch job of."""
+        return self.job.launcher.queue if self.run.record.batch else None
 
     def supervise(self) -> Verdict:
-        work_dir = exclusive_work_dir(self.job)
-        verdict = Verdict("lost", 1, "mimtrain was interrupted")
+        work_dir = self.job.exclusive_work_dir
+        verdict = Verdict(State.LOST, 1, "mimtrain was interrupted")
         try:
             self.run.set_aside_space()
-            self.run.save(**describe(self.job), state="running", exit_code=None, verdict="")
+            describe(self.run, self.job)
+            self.run.change_state(Verdict(State.RUNNING))
             if work_dir:
                 claims.claim(work_dir, self.run)
-            if self.job.place.ranks > 1 or self.is_trial:
-                import_once(self.job)
+            if self.job.place.ranks > 1 or self.job.trial:
+                import_once(self.job.program.dialect.import_once)
             verdict = self._attempts()
         except (Refusal, OSError) as error:
-            verdict = Verdict("failed", 2, str(as_refusal(error)))
+            verdict = Verdict.refused(as_refusal(error))
         finally:
-            is_waiting = verdict.state == "pending"
-            code = None if is_waiting else verdict.code
-            self.run.save(state=verdict.state, exit_code=code, verdict=verdict.text, ended=time.time())
-            if work_dir and not is_waiting:
-                claims.release(work_dir, self.run)
+            self.run.change_state(verdict)
+        if verdict.state is State.PENDING:
+            verdict = self._requeue(verdict)
+        if work_dir and not verdict.state.is_live:
+            claims.release(work_dir, self.run)
         return verdict
 
-    def _attempts(self) -> Verdict:
+    def _requeue(self, verdict: Verdict) -> Verdict:
+        assert self.queue
+        note(verdict.text())
+        if not self.queue.requeue():
+            verdict = retrying.not_requeued(verdict)
+            self.run.change_state(verdict)
+        return verdict
+
+    def _allowance(self) -> Allowance:
         request = self.job.request
-        may_restart = not self.job.is_one_of_several and request.verb == "train"
-        restarts = port_retries = 0
-        if self.signals.in_batch:
-            requeue.refuse_without_progress(self.run)
-        checkpoint = checkpoint_to_resume(self.job, self.run) if self.run.attempts else None
+        if self.job.place.is_partial:
+            return Allowance(ports=0, restarts=0)
+        ports = 0 if request.port else retrying.PORT_RETRIES
+        return Allowance(ports, request.max_restarts if request.verb.can_resume else 0)
+
+    def _attempts(self) -> Verdict:
+        job, run = self.job, self.run
+        if self.queue:
+            retrying.check_makes_progress(len(self._idle_causes(self.queue)), job.request.max_restarts)
+        checkpoint = checkpoint_to_resume(job, run) if run.attempts else None
+        left = self._allowance()
         while True:
-            if "config_digest" in self.run.data and self.run.data["config_digest"] != self.job.config_digest:
-                raise Refusal(
-                    "The config has changed since this trial's sweep began.",
-                    "Give the gridsearch command again.",
-                )
-            ending = self._attempt(checkpoint)
-            verdict = judge(ending, request.package, LAUNCHER_NAMES.get(self.job.place.launcher, ""))
-            if self.signals.in_batch:
-                verdict = requeue.reconsider(self.run, ending, verdict)
-            self.run.attempts[-1].update(
-                state=verdict.state, exit_code=verdict.code, cause=verdict.kind or None
-            )
-            if verdict.state != "failed" or self.signals.stop or (verdict.cause and verdict.cause.repeats):
-                return verdict
-            if verdict.kind == "port-in-use":
-                if request.port or self.job.is_one_of_several or port_retries == PORT_RETRIES:
-                    return verdict
-                port_retries += 1
+            self._check_config_is_the_sweeps()
+            evidence = self._attempt(checkpoint)
+            verdict = self._judge(evidence)
+            interruption = self.queue.interruption(evidence, verdict) if self.queue else None
+            self._note_verdict(interruption or verdict)
+            if self.queue and interruption:
+                return retrying.after_interruption(interruption, self._idle_causes(self.queue))
+            retry = None if self.signals.stop else retrying.choose_retry(verdict, left)
+            if retry is Retry.NEW_PORT:
+                left = left._replace(ports=left.ports - 1)
                 note("the port was taken: trying another")
-            elif (
-                may_restart
-                and restarts < request.max_restarts
-                and not requeue.has_given_up(self.signals, verdict)
-            ):
-                restarts += 1
-                note(f"{verdict.text}\nrestart {restarts} of {request.max_restarts}")
+            elif retry is Retry.RESTART:
+                left = left._replace(restarts=left.restarts - 1)
+                most = job.request.max_restarts
+                note(verdict._replace(afterword=f"restart {most - left.restarts} of {most}").text())
             else:
                 return verdict
             try:
-                checkpoint = checkpoint_to_resume(self.job, self.run)
+                checkpoint = checkpoint_to_resume(job, run)
             except Refusal as refusal:
-                return verdict._replace(text=f"{verdict.text}\nNot restarted. {refusal}")
+                return verdict._replace(afterword=f"Not restarted. {refusal}")
 
-    def _board(self, number: int, job_ranks: list[str]) -> Board:
-        board = self.run.board(number)
-        try:
-            board.prepare(job_ranks)
-        except OSError as error:
-            board = Board(tempfile.mkdtemp(prefix="mimtrain-"))
-            board.prepare(job_ranks)
-            note(
-                f"the record cannot be written ({error.strerror}): this attempt's logs are in {board.folder}"
+    def _check_config_is_the_sweeps(self) -> None:
+        if self.job.trial and self.job.trial.config_digest != self.job.config_digest:
+            raise Refusal(
+                "The config has changed since this trial's sweep began.", "Give the gridsearch command again."
             )
-        return board
 
-    def _attempt(self, checkpoint: Path | None) -> Ending:
+    def _judge(self, evidence: Evidence) -> Verdict:
+        ended_by_itself = not evidence.stop and not evidence.stalled_for and evidence.launcher_code >= 0
+        account = self.job.launcher.explain(evidence) if ended_by_itself else None
+        return judge(evidence, self.job.request.package, account)
+
+    def _note_verdict(self, verdict: Verdict) -> None:
+        entry = self.run.attempts[-1]
+        entry.state = verdict.state
+        entry.exit_code = verdict.code
+        entry.cause = verdict.cause_name
+
+    def _idle_causes(self, queue: Queue) -> list[str | None]:
+        """The causes of the latest attempts in this batch job that saved no checkpoint, newest first."""
+        causes = []
+        for number, attempt in reversed(list(enumerate(self.run.attempts, 1))):
+            saved = outputs.own_files(self.run, self.run.record.patterns.checkpoints, [number])
+            if saved or attempt.slurm_job != queue.own_job():
+                break
+            causes.append(attempt.cause)
+        return causes
+
+    def _attempt(self, checkpoint: Path | None) -> Evidence:
         job, run = self.job, self.run
         number = len(run.attempts) + 1
-        trust = trust_variables(job) if checkpoint or self.trusts_checkpoint else {}
-        start = Start(run.id, number, Path(run.board(number).folder), choose_port(job), checkpoint, trust)
-        command = build_command(job, start, supervised=True)
+        trust = trust_variables(job) if checkpoint or run.record.trusted else {}
+        spec = AttemptSpec(
+            run.id, number, Path(run.attempt_folder(number).path), choose_port(job), checkpoint, trust
+        )
+        command = build_command(job, spec, supervised=True)
         env = {name: value for name, value in os.environ.items() if name not in command.unset}
         env.update(command.env)
-        cold = why_cold(job, self.is_trial)
-        server = None if cold else self.servers.address(job, env)
-        board = self._board(number, list(command.ranks))
-        for path, text in command.files.items():
-            Path(path).write_text(text, encoding="utf-8")
+        cold = why_cold(job)
+        server = None if cold else self.servers.address(lambda: preload_plan(job), env, job.request.cwd)
+        folder = self._prepare_folder(number, command)
         outputs.note_before(run, number)
-        entry = {
-            "started": time.time(),
-            "command": command.processes[0].argv,
-            "env": {**command.env, "PYTHONPATH": os.pathsep.join(own_python_path(job))},
-            "ranks": command.ranks,
-            "resumed_from": checkpoint and str(checkpoint),
-            "start": f"cold: {cold}" if cold else "",
-        }
+        entry = AttemptRecord(
+            started=time.time(),
+            command=command.processes[0].argv,
+            env={**command.env, "PYTHONPATH": os.pathsep.join(own_python_path(job))},
+            ranks=command.ranks,
+            resumed_from=str(checkpoint) if checkpoint else None,
+            start=f"cold: {cold}" if cold else "",
+        )
         run.attempts.append(entry)
         run.save()
-        attempt = Attempt(job, command, run, board, self.signals, self.is_trial)
+        attempt = Attempt(job, command, run, folder, self.signals, self.is_quiet)
+        evidence = attempt.carry_out(env, server, self._note_progress)
+        entry.ended = time.time()
+        outputs.note_after(run, number)
+        self._note_progress(evidence)
+        return evidence
 
-        def update() -> None:
-            """What only shows once the ranks run. It is also the heartbeat."""
-            told = [report["start"] for report in attempt.ending.reports.values() if report.get("start")]
-            news = {
-                "start": entry["start"] or min(told, default=""),
-                "slurm_job": attempt.slurm_job(),
-                "made_work_dir": bool(run.work_dir and run.work_dir.is_dir()),
-            }
-            is_queued = job.place.launcher == "slurm" and not any(attempt.ending.reports.values())
-            state = "pending" if is_queued and not self.signals.in_batch else "running"
-            if state != run.data["state"] or any(entry.get(key) != value for key, value in news.items()):
-                entry.update(news)
-                run.save(state=state)
-            else:
-                run.heartbeat()
+    def _prepare_folder(self, number: int, command: Command) -> AttemptFolder:
+        folder = self.run.attempt_folder(number)
+        try:
+            folder.prepare(command.ranks)
+        except OSError as error:
+            folder = AttemptFolder(tempfile.mkdtemp(prefix="mimtrain-"))
+            folder.prepare(command.ranks)
+            note(f"the record cannot be written ({error.strerror}): this attempt's logs are in {folder.path}")
+        for path, text in command.files.items():
+            Path(path).write_text(text, encoding="utf-8")
+        return folder
 
-        ending = attempt.carry_out(env, server, update)
-        entry["ended"] = time.time()
-        with suppress(OSError):
-            outputs.note_after(run, number)
-        update()
-        return ending
+    def _note_progress(self, evidence: Evidence) -> None:
+        """Record what only shows once the ranks run. It is also the heartbeat."""
+        run, reports = self.run, evidence.reports.values()
+        entry = run.attempts[-1]
+        before = entry.encode()
+        entry.start = entry.start or min((report.start for report in reports if report.start), default="")
+        entry.slurm_job = evidence.job
+        entry.made_work_dir = bool(run.work_dir and run.work_dir.is_dir())
+        may_be_queued = self.job.launcher.queue is not None and not self.queue
+        is_queued = may_be_queued and not any(report.has_keeper for report in reports)
+        state = State.PENDING if is_queued else State.RUNNING
+        if state is not run.state or entry.encode() != before:
+            run.change_state(Verdict(state))
+        else:
+            run.heartbeat()

@@ -1,4 +1,4 @@
-"""Runs a sweep's trials over this machine's devices."""
+"""Runs a sweep's trials over this machine's devices, each supervised by a thread."""
 
 from __future__ import annotations
 
@@ -6,27 +6,32 @@ import contextvars
 import queue
 import threading
 from collections import deque
-from contextlib import suppress
 from dataclasses import replace
 from typing import Sequence
 
+from ..launchers.local import device_pool
+from ..model.states import State, StopReason
+from ..model.verdict import Verdict
 from ..notes import listening
 from ..plan.job import Job
-from ..plan.placement import device_pool
 from ..rank.system import usable_cores
-from ..records.store import Run
 from ..supervise.signals import Signals
 from ..supervise.supervisor import Supervisor
-from ..supervise.warm import Servers
+from ..warm.client import Servers
 from .pool import Pool
-from .progress import Progress
+from .progress import Change
+from .scheduler import Task
 
 
 def make_pool(job: Job, trials: int) -> Pool:
     request, place = job.request, job.place
-    devices = device_pool(request, job.program.dialect.sets_cuda_devices) if request.gpus != 0 else []
-    most = request.max_jobs or (None if devices else max(1, usable_cores() // place.ranks))
-    pool = Pool(devices, place.gpus or 1, request.runs_per_gpu, 1 if request.port or place.hosts else most)
+    devices = [] if request.gpus == 0 else device_pool(request, job.program.dialect)
+    most = request.max_jobs
+    if request.port or place.is_remote:
+        most = 1
+    elif not most and not devices:
+        most = max(1, usable_cores() // place.ranks)
+    pool = Pool(devices, place.gpus or 1, request.runs_per_gpu, most)
     pool.size = min(pool.size, max(1, trials))
     return pool
 
@@ -38,42 +43,46 @@ def on_devices(job: Job, devices: Sequence[str], pool: Pool) -> Job:
     return replace(job, place=place)
 
 
-def run_locally(sweep: Run, todo: Sequence[tuple[Job, Run]], progress: Progress, signals: Signals) -> None:
-    waiting = deque(todo)
-    pool = make_pool(todo[0][0], len(todo))
-    finished: queue.SimpleQueue[tuple[Run, list[str]]] = queue.SimpleQueue()
+class LocalExecutor:
+    def __init__(self, pool: Pool, signals: Signals) -> None:
+        self.pool = pool
+        self.signals = signals
+        self.servers = Servers()
+        self.news: queue.SimpleQueue[Change] = queue.SimpleQueue()
 
-    def supervise(job: Job, run: Run, devices: list[str]) -> None:
+    @property
+    def is_busy(self) -> bool:
+        return self.pool.leases > 0
+
+    def take(self, waiting: deque[Task]) -> None:
+        while waiting and (devices := self.pool.lease()) is not None:
+            task = waiting.popleft()
+            self.news.put(Change(task.run, Verdict(State.RUNNING), devices))
+            context = contextvars.copy_context()
+            threading.Thread(target=context.run, args=(self._supervise, task, devices)).start()
+
+    def _supervise(self, task: Task, devices: Sequence[str]) -> None:
+        verdict = Verdict(State.LOST, 1, "mimtrain was interrupted")
         try:
             with listening(None):
-                Supervisor(on_devices(job, devices, pool), run, signals, servers, is_trial=True).supervise()
+                job = on_devices(task.job, devices, self.pool)
+                verdict = Supervisor(job, task.run, self.signals, self.servers, is_quiet=True).supervise()
         finally:
-            finished.put((run, devices))
+            self.news.put(Change(task.run, verdict, devices))
 
-    with Servers() as servers:
+    def changes(self) -> list[Change]:
         try:
-            while True:
-                asked = sweep.stop_request.read()
-                if asked:
-                    signals.stop = signals.stop or "stop"
-                    signals.orders += ["KILL"] * (asked.get("now", False) and "KILL" not in signals.orders)
-                may_start = not (signals.stop or progress.common_failure())
-                for devices in iter(lambda: pool.lease() if waiting else None, None) if may_start else ():
-                    job, run = waiting.popleft()
-                    progress.started(run, devices)
-                    threading.Thread(
-                        target=contextvars.copy_context().run, args=(supervise, job, run, devices)
-                    ).start()
-                if not pool.leases:
-                    break
-                with suppress(queue.Empty):
-                    run, devices = finished.get(timeout=0.1)
-                    pool.give_back(devices)
-                    progress.ended(run, run.data["state"], run.data["verdict"])
-                signals.suspend_if_asked()
-                sweep.heartbeat()
-        except BaseException:
-            signals.stop = signals.stop or "TERM"  # the trials' threads must not outlive an error here
-            raise
-    for _, run in waiting:
-        run.save(state="stopped", verdict="stopped before it started")
+            change = self.news.get(timeout=0.1)
+        except queue.Empty:
+            return []
+        if not change.status.state.is_live:
+            self.pool.give_back(change.devices)
+        return [change]
+
+    def stop(self, now: bool) -> None:
+        self.signals.ask_to_stop(StopReason.TERM, now)  # every supervisor reads these
+
+    def close(self) -> None:
+        if self.is_busy:
+            self.stop(now=False)
+        self.servers.close()

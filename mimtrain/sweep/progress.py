@@ -1,67 +1,79 @@
-"""What a running sweep knows of its trials, for whoever shows them."""
+"""How far a sweep is, and whether its trials all fail for one reason."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Sequence
+from typing import Mapping, NamedTuple, Sequence
 
+from ..model.states import State
+from ..model.trial import Trial
+from ..model.verdict import Verdict
 from ..notes import note
-from ..records.store import Run
-from .grid import label
+from ..records.run import Run
 
 SAME_FAILURES = 3
 
 
-def trial_name(run: Run) -> str:
-    request = run.data["request"]
-    tag = "seed" if request["seed"] is not None else "repeat"
-    return label({**request["overrides"], **({tag: request[tag]} if request[tag] is not None else {})})
+class Change(NamedTuple):
+    """A trial is running, or has ended."""
+
+    run: Run
+    status: Verdict
+    devices: Sequence[str] = ()
 
 
-def error_line(verdict: str) -> str:
-    lines = [line for line in verdict.splitlines() if re.match(r"  \S", line)] or verdict.splitlines()[:1]
-    return lines[-1].strip() if lines else ""
+class Failure(NamedTuple):
+    point: Mapping[str, str]
+    verdict: Verdict
 
 
-def gist(verdict: str) -> str:
-    """Without what differs between two trials that fail alike."""
-    return re.sub(r"\S*/\S*|rank \d+ on \S+|0x\w+", "", error_line(verdict))
+def _gist(verdict: Verdict) -> str:
+    """Without the paths and addresses that differ between two trials that fail alike."""
+    return re.sub(r"\S*/\S*|0x\w+", "", verdict.error or verdict.headline)
 
 
 class Progress:
-    def __init__(self, total: int, succeeded: int) -> None:
-        self.total = total
-        self.counts = Counter({"succeeded": succeeded})
-        self.active: dict[str, tuple[Run, Sequence[str]]] = {}
-        self.failures: list[tuple[str, str]] = []  # point, verdict
-        self.points = 1
+    def __init__(self, trials: Sequence[Trial], succeeded: int = 0) -> None:
+        self.total = len(trials)
+        self.has_one_point = all(trial.point == trials[0].point for trial in trials)
+        self.counts = Counter({State.SUCCEEDED: succeeded})
+        self.active: dict[str, Change] = {}
+        self.failures: list[Failure] = []
+        self.notes_starts = True  # a live table shows them instead
 
     @property
     def done(self) -> int:
         return sum(self.counts.values())
 
-    def started(self, run: Run, devices: Sequence[str]) -> None:
-        self.active[run.id] = run, devices
-        note(
-            f"started {trial_name(run)}"
-            + (f" on GPU {','.join(devices)}" if devices else "")
-            + f" ({run.id})"
-        )
-
-    def ended(self, run: Run, state: str, verdict: str) -> None:
+    def add(self, change: Change) -> None:
+        run, status = change.run, change.status
+        if status.state.is_live:
+            if run.id not in self.active and self.notes_starts:
+                where = f" on GPU {','.join(change.devices)}" if change.devices else ""
+                note(f"started {run.trial.label()}{where} ({run.id})")
+            self.active[run.id] = change
+            return
         self.active.pop(run.id, None)
-        self.counts[state] += 1
-        why = ""
-        if state in ("failed", "lost"):
-            self.failures.append((label(run.data["request"]["overrides"]), verdict))
-            why = f": {error_line(verdict)} (`mimtrain show {run.id}`)"
-        note(f"[{self.done}/{self.total}] {state} {trial_name(run)}{why}")
+        self.count(run.trial, status)
+        line = f"[{self.done}/{self.total}] {status.state} {run.trial.label()}"
+        if status.state.is_failure:
+            line += f": {status.error or status.headline} (`mimtrain show {run.id}`)"
+        note(line)
 
-    def common_failure(self) -> str | None:
-        """The verdict, if the first few trials all failed with it. One bad point's repeats do not count."""
-        if self.counts["succeeded"] or len(self.failures) < SAME_FAILURES:
+    def count(self, trial: Trial, verdict: Verdict) -> None:
+        """One that has ended."""
+        self.counts[verdict.state] += 1
+        if verdict.state.is_failure:
+            self.failures.append(Failure(trial.point, verdict))
+
+    def common_failure(self) -> Verdict | None:
+        """If the first few trials all failed with it. One bad point's repeats do not count."""
+        if self.counts[State.SUCCEEDED] or len(self.failures) < SAME_FAILURES:
             return None
-        if self.points > 1 and len({point for point, _ in self.failures}) == 1:
+        first = self.failures[0]
+        if not self.has_one_point and all(failure.point == first.point for failure in self.failures):
             return None
-        return self.failures[0][1] if len({gist(verdict) for _, verdict in self.failures}) == 1 else None
+        if all(_gist(failure.verdict) == _gist(first.verdict) for failure in self.failures):
+            return first.verdict
+        return None

@@ -8,10 +8,18 @@ from typing import Iterator
 
 from ..notes import listening
 from ..records.metrics import run_metrics
-from ..sweep.progress import Progress, trial_name
+from ..sweep.progress import Change, Progress
 from .tables import printable
 
 MOST_ROWS = 16
+
+
+def _row(change: Change) -> list[object]:
+    run = change.run
+    metrics = run_metrics(run, last_bytes=1 << 15)
+    name = metrics.main()
+    score = f"{name} {printable(metrics.last(name))}" if name else ""
+    return [run.trial.label(), ",".join(change.devices) or "-", run.state, metrics.step, score]
 
 
 @contextmanager
@@ -27,12 +35,8 @@ def sweep_display(progress: Progress) -> Iterator[None]:
 
     def render() -> Group:
         table = Table("trial", "device", "state", "step", "metric", box=None, pad_edge=False)
-        for run, devices in list(progress.active.values())[:MOST_ROWS]:
-            metrics = run_metrics(run, last_bytes=1 << 15)
-            name = metrics.main()
-            score = f"{name} {printable(metrics.last(name))}" if name else ""
-            cells = [trial_name(run), ",".join(devices) or "-", run.data["state"], metrics.step, score]
-            table.add_row(*(Text(printable(cell)) for cell in cells))
+        for change in list(progress.active.values())[:MOST_ROWS]:
+            table.add_row(*(Text(printable(cell)) for cell in _row(change)))
         counts = ", ".join(f"{count} {state}" for state, count in list(progress.counts.items()) if count)
         bar = Table.grid(padding=(0, 1))
         bar.add_row(
@@ -43,8 +47,8 @@ def sweep_display(progress: Progress) -> Iterator[None]:
     console = Console(stderr=True)
 
     def show(text: str) -> None:
-        if not text.startswith("started"):
-            console.print(Text(printable(text)), soft_wrap=True)
+        console.print(Text(printable(text)), soft_wrap=True)
 
+    progress.notes_starts = False
     with Live(console=console, get_renderable=render, refresh_per_second=2, transient=True), listening(show):
         yield

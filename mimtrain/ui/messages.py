@@ -36,7 +36,7 @@ def output(text: str) -> None:
 
 
 def output_json(content: object) -> None:
-    click.echo(json.dumps(content, indent=2 if sys.stdout.isatty() else None))
+    click.echo(json.dumps(content, default=vars, indent=2 if sys.stdout.isatty() else None))
 
 
 def agrees(plan: str, yes: bool) -> bool:

@@ -1,124 +1,132 @@
-"""Runs as `runs` and `show` give them: one result, as JSON or as text."""
+"""Runs as `runs` and `show` give them, as JSON or as text."""
 
 from __future__ import annotations
 
 import os
 import shlex
-import shutil
 import time
-from typing import Any
+from typing import Iterable
 
+from ..model.states import State
+from ..model.verdict import Verdict
 from ..records.metrics import run_metrics
-from ..records.state import Observer
-from ..records.store import Run
-from ..sweep.ranking import results
-from .tables import columns, printable, ranking_text
+from ..records.observer import Observer
+from ..records.run import Run
+from .curve import curve_text
+from .tables import columns, ranking_text
 
 
-def summary(run: Run, observer: Observer) -> dict[str, Any]:
-    status = observer.status(run)
-    data = run.data
+def summary(run: Run, status: Verdict) -> dict[str, object]:
+    record = run.record
     return {
         "id": run.id,
         "state": status.state,
-        "exit_code": status.exit_code,
-        "reason": status.detail if status.state == "pending" else None,
-        **{key: data.get(key) for key in ("verb", "package", "config", "launcher", "created", "ended")},
+        "exit_code": status.code,
+        "reason": status.headline if status.state is State.PENDING else None,
+        "verb": record.verb,
+        "package": record.package,
+        "config": record.config,
+        "launcher": record.launcher,
+        "created": record.created,
+        "ended": record.ended,
         "attempts": len(run.attempts),
-        "trials": len(data.get("trials", ())) if run.is_sweep else None,
+        "trials": len(record.trials) if run.is_sweep else None,
     }
 
 
-def _duration(seconds: float) -> str:
-    minutes, seconds = divmod(int(seconds), 60)
-    return f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{seconds:02}s"
+def _state(status: Verdict) -> str:
+    if status.state is State.PENDING and status.headline:
+        return f"{status.state} ({status.headline})"
+    if status.state is State.FAILED and status.code:
+        return f"{status.state} ({status.code})"
+    return str(status.state)
 
 
-def _state(item: dict[str, Any]) -> str:
-    detail = item["reason"] or (item["state"] == "failed" and item["exit_code"])
-    return f"{item['state']} ({detail})" if detail else str(item["state"])
+def _took(run: Run, status: Verdict) -> str:
+    end = time.time() if status.state.is_live else run.record.ended
+    if not end:
+        return ""
+    minutes, seconds = divmod(int(end - run.record.created), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
 
 
-def _took(item: dict[str, Any]) -> str:
-    end = time.time() if item["state"] in ("pending", "running") else item["ended"]
-    return _duration(end - item["created"]) if end else ""
-
-
-def runs_text(items: list[dict[str, Any]]) -> str:
+def runs_text(runs: Iterable[tuple[Run, Verdict]]) -> str:
     rows = [["ID", "STATE", "TIME", "WHAT"]]
-    for item in items:
-        verb = f"sweep of {item['trials']}:" if item["trials"] is not None else item["verb"]
-        what = f"{verb} {item['package']} {os.path.basename(item['config'] or '')}"
-        rows.append([item["id"], _state(item), _took(item), what])
+    for run, status in runs:
+        record = run.record
+        verb = f"sweep of {len(record.trials)}:" if run.is_sweep else str(record.verb)
+        what = f"{verb} {record.package} {os.path.basename(record.config or '')}"
+        rows.append([run.id, _state(status), _took(run, status), what])
     return columns(rows)
 
 
-def details(run: Run) -> dict[str, Any]:
+def _cluster_job(run: Run) -> str | None:
+    if run.batch_job() or not run.attempts:
+        return run.batch_job()
+    return run.attempts[-1].slurm_job
+
+
+def _command(run: Run) -> str:
+    return shlex.join(["mimtrain", *run.request().words()])
+
+
+def details(run: Run) -> dict[str, object]:
+    from ..sweep.ranking import results
+
     observer = Observer()
-    found = {
-        **run.data,
-        **summary(run, observer),
-        "verdict": observer.status(run).detail,
-        "attempts": run.attempts,
-    }
-    found.update(folder=run.location, work_dir=run.work_dir and str(run.work_dir))
-    found["slurm_job"] = run.submission.read().get("job") or (run.attempts or [{}])[-1].get("slurm_job")
-    found["command"] = shlex.join(["mimtrain", *run.request().words()])
+    status = observer.status(run)
+    found = {**vars(run.record), **summary(run, status)}
+    found.update(verdict=status.text(), attempts=run.attempts, folder=run.location, command=_command(run))
+    found.update(work_dir=str(run.work_dir) if run.work_dir else None, slurm_job=_cluster_job(run))
     if run.is_sweep:
-        return {**found, **results(run, observer)}
+        return {**found, **vars(results(run, observer))}
     metrics = run_metrics(run)
-    found["start"] = run.attempts[-1].get("start") if run.attempts else None
+    found["start"] = run.attempts[-1].start if run.attempts else None
     return {**found, "metrics": metrics.summary(), "step": metrics.step, "loss_curve": metrics.curve}
 
 
-def _curve(points: list[tuple[float, float]]) -> str:
-    import plotille
-
-    width = min(shutil.get_terminal_size().columns, 100) - 14
-    steps, losses = zip(*points)
-    low, high = min(losses), max(losses)
-    if min(steps) == max(steps):
-        return ""
-    margin = (high - low) / 100 or abs(high) / 100 or 1
-    canvas = plotille.Canvas(width, 8, min(steps), low - margin, max(steps) * 1.001, high + margin)
-    for (step, loss), (next_step, next_loss) in zip(points, points[1:]):
-        if next_step >= step:  # a resumed attempt goes back to its checkpoint
-            canvas.line(step, loss, next_step, next_loss)
-    labels = [f"{high:.4g}", *[""] * 6, f"{low:.4g}"]
-    lines = [f"{label:>10} |{line}" for label, line in zip(labels, canvas.plot().splitlines())]
-    first, last = printable(min(steps)), printable(max(steps))
-    return "\n".join(["loss".rjust(10), *lines, " " * 12 + first + last.rjust(width - len(first))])
-
-
-def details_text(found: dict[str, Any]) -> str:
-    attempts = found["attempts"]
-    facts = {
-        "run": found["id"],
-        "state": _state(found),
-        "command": found["command"],
-        "created": time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(found["created"])),
-        "took": _took(found),
-        "attempts": len(attempts) if len(attempts) > 1 else None,
-        "resumed": attempts[-1].get("resumed_from") if attempts else None,
-        "Slurm job": found["slurm_job"],
-        "start": found.get("start"),
-        "work dir": found["work_dir"],
-        "record": found["folder"],
-    }
-    parts = [columns(pair for pair in facts.items() if pair[1])]
-    if found["state"] not in ("succeeded", "pending", "running"):
-        parts.append(found["verdict"])
-    if found["verb"] == "gridsearch":
-        rows = [
-            [trial["id"], trial["state"], trial["value"], trial["seed"], *trial["point"].values()]
-            for trial in found["trials"]
-        ]
-        keys = list(found["trials"][0]["point"]) if rows else []
-        parts += [columns([["TRIAL", "STATE", "VALUE", "SEED", *keys], *rows]), ranking_text(found)]
-    elif found["metrics"]:
-        rows = [[name, values["last"], values["best"]] for name, values in found["metrics"].items()]
-        parts += [
-            columns([["METRIC", "LAST", "BEST"], *rows]),
-            found["loss_curve"] and _curve(found["loss_curve"]),
-        ]
+def details_text(run: Run) -> str:
+    observer = Observer()
+    status = observer.status(run)
+    parts = [_facts(run, status)]
+    if status.state is not State.SUCCEEDED and not status.state.is_live:
+        parts.append(status.text())
+    parts += _trials_text(run, observer) if run.is_sweep else _metrics_text(run)
     return "\n\n".join(filter(None, parts))
+
+
+def _facts(run: Run, status: Verdict) -> str:
+    last = run.attempts[-1] if run.attempts else None
+    facts = {
+        "run": run.id,
+        "state": _state(status),
+        "command": _command(run),
+        "created": time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.record.created)),
+        "took": _took(run, status),
+        "attempts": len(run.attempts) if len(run.attempts) > 1 else None,
+        "resumed": last.resumed_from if last else None,
+        "Slurm job": _cluster_job(run),
+        "start": last.start if last else None,
+        "work dir": run.work_dir,
+        "record": run.location,
+    }
+    return columns((name, value) for name, value in facts.items() if value)
+
+
+def _trials_text(sweep: Run, observer: Observer) -> list[str]:
+    from ..sweep.ranking import results
+
+    found = results(sweep, observer)
+    rows: list[list[object]] = [["TRIAL", "STATE", "VALUE", "SEED", *found.keys]]
+    for trial in found.trials:
+        rows.append([trial.id, trial.state, trial.value, trial.seed, *map(trial.point.get, found.keys)])
+    return [columns(rows), ranking_text(found)]
+
+
+def _metrics_text(run: Run) -> list[str]:
+    metrics = run_metrics(run)
+    rows = [[name, values["last"], values["best"]] for name, values in metrics.summary().items()]
+    if not rows:
+        return []
+    return [columns([["METRIC", "LAST", "BEST"], *rows]), curve_text(metrics.curve)]

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Iterable, Sequence
+from typing import TYPE_CHECKING, Iterable, Sequence
+
+if TYPE_CHECKING:
+    from ..model.results import PointResult, SweepResults
 
 
 def printable(cell: object) -> str:
-    text = "" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else str(cell)
-    return text if text.isprintable() else re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], text)
+    """With control characters spelt out."""
+    if cell is None:
+        return ""
+    text = f"{cell:.6g}" if isinstance(cell, float) else str(cell)
+    if text.isprintable():
+        return text
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda control: repr(control[0]).strip("'"), text)
 
 
 def columns(rows: Iterable[Sequence[object]]) -> str:
@@ -17,16 +25,23 @@ def columns(rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def ranking_text(results: dict[str, Any]) -> str:
-    keys = list(results["points"][0]["point"]) if results["points"] else []
+def _score(point: PointResult) -> str:
+    if point.mean is None:
+        return "-"
+    if point.std is None:
+        return printable(point.mean)
+    return f"{printable(point.mean)} ± {point.std:.3g}"
+
+
+def ranking_text(results: SweepResults) -> str:
     rows: list[list[object]] = [
-        ["#", *keys, f"{results['metric'] or 'no metric'} ({results['goal']})", "ok", "failed"]
+        ["#", *results.keys, f"{results.metric or 'no metric'} ({results.goal})", "ok", "failed"]
     ]
-    for rank, point in enumerate(results["points"], 1):
-        score = "-" if point["mean"] is None else printable(point["mean"])
-        score += "" if point["std"] is None else f" ± {point['std']:.3g}"
-        rows.append([rank, *map(point["point"].get, keys), score, point["succeeded"], point["failed"]])
-    lines = [columns(rows), results["problem"]]
-    if results["best"]:
-        lines.append(f"Best trial: {results['best']['work_dir'] or results['best']['id']}")
-    return "\n".join(filter(None, [*lines, f"CSV: {results['csv']}"]))
+    for rank, point in enumerate(results.points, 1):
+        rows.append([rank, *map(point.point.get, results.keys), _score(point), point.succeeded, point.failed])
+    lines = [columns(rows)]
+    if results.problem:
+        lines.append(results.problem)
+    if results.best:
+        lines.append(f"Best trial: {results.best.work_dir or results.best.id}")
+    return "\n".join([*lines, f"CSV: {results.csv}"])

@@ -21,11 +21,11 @@ from ..rank.output import write_all
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import TracebackType
-    from typing import Any
+    from typing import Any, Mapping, Sequence
 
 
 def run_as_main(
-    request: dict[str, Any], stacks: int | None, env: dict[str, str], printed: list[bytes]
+    argv: Sequence[str], stacks: int | None, env: Mapping[str, str], printed: list[bytes]
 ) -> None:
     for name in set(os.environ) - set(env):
         del os.environ[name]
@@ -41,9 +41,9 @@ def run_as_main(
         del sys.modules[name]
     gc.enable()
 
-    words = request["argv"][1:]
+    words = list(argv[1:])
     if hasattr(sys, "orig_argv"):
-        sys.orig_argv = request["argv"]
+        sys.orig_argv = list(argv)
     if words[0] == "-u":
         words = words[1:]
     # The same module object: multiprocessing already knows it as __mp_main__.

@@ -10,22 +10,24 @@ import random
 import signal
 import sys
 import tempfile
+from collections import namedtuple
 from contextlib import contextmanager, suppress
 
-from .foresee import READ_AT_LOAD, Foresight, is_installed, is_standard
+from .analysis import READ_AT_LOAD, ImportAnalysis
+from .source import is_installed, is_standard
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
-    from typing import Any, Callable, Iterator
+    from typing import Any, Callable, Iterator, Mapping
 
 NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
-# What a seed changes, and what a draw changes.
-RANDOM_STATES: dict[str, Callable[[Any], tuple[object, object]]] = {
-    "random": lambda module: (module.getstate()[1][:-1], module.getstate()),
-    "numpy.random": lambda module: (module.get_state()[1].tobytes(), module.get_state()[2:]),
-    "torch": lambda module: (module.initial_seed(), module.get_rng_state().tolist()),
+RandomState = namedtuple("RandomState", ["seeded", "drawn"])  # what a seed changes, and what a draw changes
+RANDOM_STATES: dict[str, Callable[[Any], RandomState]] = {
+    "random": lambda module: RandomState(module.getstate()[1][:-1], module.getstate()),
+    "numpy.random": lambda module: RandomState(module.get_state()[1].tobytes(), module.get_state()[2:]),
+    "torch": lambda module: RandomState(module.initial_seed(), module.get_rng_state().tolist()),
 }
 
 
@@ -34,41 +36,47 @@ class Unsafe(BaseException):
 
 
 class Preload:
-    def __init__(self, foresight: Foresight) -> None:
-        self.foresight = foresight
+    def __init__(self, analysis: ImportAnalysis) -> None:
+        self.analysis = analysis
         self.original_env = dict(os.environ)
         self.variables_read: set[str] = set()
-        self.random_states: dict[str, tuple[object, object]] = {}
+        self.random_states: dict[str, RandomState] = {}
         self.note_generator("random", random)
         self.output = [tempfile.TemporaryFile() for _ in range(2)]  # noqa: SIM115
         tempfile.tempdir = None  # the script may yet set TMPDIR
         self.loaded: list[str] = []
 
     def run(self, between_imports: Callable[[], None]) -> None:
-        if not self.foresight.early:
-            raise Unsafe(self.foresight.barrier)
+        if not self.analysis.early:
+            raise Unsafe(self.analysis.barrier)
         _check_nothing_is_shadowed()
         for target, file in enumerate(self.output, 1):
             os.dup2(file.fileno(), target)
         descriptors, handlers = _open_files(), _handlers()
-        for module, names, guarded in self.foresight.early:
-            self.load(module, names, guarded)
+        for early in self.analysis.early:
+            self.load(early.module, early.names, early.guarded)
             between_imports()
         self.check_generators(may_draw=True)  # the script has seeded nothing yet
         early_modules, early_reads = set(sys.modules), self.variables_read
         self.variables_read = set()
-        for module in self.foresight.late:
+        for module in self.analysis.late:
             self.load(module, [], guarded=True)
             between_imports()
-        for name in self.variables_read & self.foresight.variables_set:
-            raise Unsafe(f"the script sets {name}, which a library reads when it is imported")
+        clashing = self.variables_read & self.analysis.variables_set
+        if clashing:
+            raise Unsafe(f"the script sets {min(clashing)}, which a library reads when it is imported")
         self.variables_read |= early_reads
         self.check_patches(set(sys.modules) - early_modules)
         self.check_generators(may_draw=False)
-        if self.foresight.ignores_warnings and b"Warning" in self.printed()[1]:
+        if self.analysis.ignores_warnings and b"Warning" in self.printed()[1]:
             raise Unsafe("an import gives a warning, which the script may have turned off")
-        for path in _open_files() - descriptors:
-            raise Unsafe(f"an import leaves {path} open")
+        self.check_process(descriptors, handlers)
+
+    def check_process(self, descriptors: set[str], handlers: object) -> None:
+        """Against what it had before the imports."""
+        left_open = _open_files() - descriptors
+        if left_open:
+            raise Unsafe(f"an import leaves {min(left_open)} open")
         if _handlers() != handlers:
             raise Unsafe("an import sets a signal handler or changes the folder")
         if _cuda_driver_started():
@@ -83,8 +91,9 @@ class Preload:
 
     def check_generators(self, may_draw: bool) -> None:
         for name, before in self.random_states.items():
-            now = self.random_states[name] = RANDOM_STATES[name](sys.modules[name])
-            if now[0] != before[0] or (now != before and not may_draw):
+            now = RANDOM_STATES[name](sys.modules[name])
+            self.random_states[name] = now
+            if now.seeded != before.seeded or (now.drawn != before.drawn and not may_draw):
                 raise Unsafe(f"an import seeds or draws from {name}")
 
     def load(self, module: str, names: list[str], guarded: bool) -> None:
@@ -146,23 +155,27 @@ class Preload:
     def check_patches(self, late_modules: set[str]) -> None:
         """A module imported after `lib.f = mine` would have bound the user's function."""
         originals = {}
-        for dotted in self.foresight.patched:
+        for dotted in self.analysis.patched:
             top, *parts = dotted.split(".")
             with suppress(KeyError, TypeError):
                 found = functools.reduce(lambda owner, part: vars(owner)[part], parts, sys.modules[top])
                 if callable(found):
                     originals[id(found)] = dotted
-        for name in late_modules if originals else ():
+        if not originals:
+            return
+        for name in late_modules:
             for value in list(getattr(sys.modules.get(name), "__dict__", {}).values()):
                 if id(value) in originals and not originals[id(value)].startswith(f"{name}."):
                     raise Unsafe(f"the script replaces {originals[id(value)]} before {name} is imported")
 
-    def check_environment(self, env: dict[str, str]) -> None:
-        for name, _ in env.items() ^ self.original_env.items():
+    def differing_variable(self, env: Mapping[str, str]) -> str | None:
+        """One that an import read, and that has another value for this rank."""
+        for name, _ in set(env.items()) ^ set(self.original_env.items()):
             if name in self.variables_read or READ_AT_LOAD.match(name):
-                raise Unsafe(f"a library reads {name} when it is imported")
+                return name
+        return None
 
-    def environment_for(self, env: dict[str, str]) -> dict[str, str]:
+    def environment_for(self, env: Mapping[str, str]) -> dict[str, str]:
         """The rank's variables, with the changes that the imports made."""
         kept = {
             name: value for name, value in env.items() if name in os.environ or name not in self.original_env

@@ -7,11 +7,11 @@ import re
 import shutil
 from typing import Iterable, NamedTuple, Sequence
 
-from .errors import Refusal
-from .host import ask
+from ...errors import Refusal
+from ...host import ask
 
-WAITING = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SUSPENDED")
-ACTIVE = (*WAITING, "RUNNING", "COMPLETING", "SIGNALING", "STOPPED")
+CANCEL = ("scancel", "--quiet")
+WHAT_IT_HAS = "`sinfo -o '%P %D %c %G %l'` shows what it has."
 
 
 class QueueEntry(NamedTuple):
@@ -34,17 +34,17 @@ def queue() -> dict[str, QueueEntry] | None:
     )
     if answer.returncode:
         return None
-    rows = [line.strip().split("|", 2) for line in answer.stdout.splitlines()]
-    return {row[0]: QueueEntry(*row[1:]) for row in rows if len(row) == 3}
+    rows = re.findall(r"(?m)^\s*(\S+?)\|(\w+)\|(.*?)\s*$", answer.stdout)
+    return {job: QueueEntry(state, reason) for job, state, reason in rows}
 
 
-def job_field(job: str, name: str) -> str:
-    found = re.search(rf"\b{name}=(\S+)", ask(["scontrol", "-o", "show", "job", job]).stdout)
-    return found[1] if found else ""
+def job_fields(job: str) -> dict[str, str]:
+    """Empty if Slurm does not answer."""
+    return dict(re.findall(r"\b(\w+)=(\S+)", ask(["scontrol", "-o", "show", "job", job]).stdout))
 
 
 def cancel(jobs: Iterable[str]) -> bool:
-    return ask(["scancel", "--quiet", *jobs]).returncode == 0
+    return ask([*CANCEL, *jobs]).returncode == 0
 
 
 def requeue(job: str) -> bool:
@@ -53,8 +53,11 @@ def requeue(job: str) -> bool:
 
 def largest_node(partition: str | None) -> int | None:
     """The most GPUs that one node has."""
-    answer = ask(["sinfo", "--noheader", "-o", "%G", *([f"--partition={partition}"] if partition else [])], 5)
-    return max(map(int, re.findall(r"gpu(?::[^:,(\s]+)?:(\d+)\b", answer.stdout)), default=None)
+    argv = ["sinfo", "--noheader", "-o", "%G"]
+    if partition:
+        argv.append(f"--partition={partition}")
+    counts = re.findall(r"gpu(?::[^:,(\s]+)?:(\d+)\b", ask(argv, 5).stdout)
+    return max(map(int, counts), default=None)
 
 
 def outside_any_job() -> dict[str, str]:
@@ -63,9 +66,9 @@ def outside_any_job() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("SLURM") or name in kept}
 
 
-def _refuse(complaint: str) -> Refusal:
+def _refusal(complaint: str) -> Refusal:
     reason = " ".join(re.sub(r"^\w+: (error: )?", "", line) for line in complaint.strip().splitlines())
-    return Refusal(f"Slurm refuses this request: {reason}", "`sinfo -o '%P %D %c %G %l'` shows what it has.")
+    return Refusal(f"Slurm refuses this request: {reason}", WHAT_IT_HAS)
 
 
 def check_grantable(program: str, flags: Sequence[str]) -> None:
@@ -75,12 +78,12 @@ def check_grantable(program: str, flags: Sequence[str]) -> None:
     else:
         answer = ask(["sbatch", "--test-only", *flags, "--wrap=true"], env=outside_any_job())
     if answer.returncode:
-        raise _refuse(answer.stderr)
+        raise _refusal(answer.stderr)
 
 
 def submit(flags: Sequence[str], script: str) -> str:
     """The flags are repeated here because SBATCH_* variables beat #SBATCH lines."""
     answer = ask(["sbatch", "--parsable", *flags], 120, input=script, env=outside_any_job())
     if answer.returncode:
-        raise _refuse(answer.stderr)
+        raise _refusal(answer.stderr)
     return answer.stdout.split()[-1].split(";")[0]

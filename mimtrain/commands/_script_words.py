@@ -30,7 +30,9 @@ def split_words(words: Sequence[str], takes_value: dict[str, bool], most_names: 
             rest += remaining
         elif takes_value.get(flag):
             given = value if joined else next(remaining, None)
-            ours += [flag] if given is None else [flag, given]
+            ours.append(flag)
+            if given is not None:
+                ours.append(given)
         elif word in takes_value:
             ours.append(word)
         elif len(names) < most_names and not rest and not word.startswith("-"):
@@ -104,7 +106,5 @@ def perform(
     from ..settings import make_request
 
     meta = click.get_current_context().meta
-    finish(
-        dispatch.perform(make_request(verb, package, config, meta["script_args"], options), meta["taken"]),
-        as_json,
-    )
+    request = make_request(verb, package, config, meta["script_args"], options)
+    finish(dispatch.perform(request, taken_flags=meta["taken"]), as_json)

@@ -1,0 +1,65 @@
+"""The one loop of a sweep, whether its trials run here or in a cluster's queue."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import NamedTuple, Protocol, Sequence
+
+from ..model.states import State, StopReason
+from ..model.verdict import Verdict
+from ..plan.job import Job
+from ..records.run import Run
+from ..supervise.signals import Signals
+from .progress import Change, Progress
+
+
+class Task(NamedTuple):
+    """A trial that is still to be run."""
+
+    job: Job
+    run: Run
+
+
+class Executor(Protocol):
+    """Where trials run."""
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a trial that it took has not been reported as ended."""
+
+    def take(self, waiting: deque[Task]) -> None:
+        """Remove from the front, and start, as many as there is room for."""
+
+    def changes(self) -> list[Change]:
+        """Waits briefly for trials to start or end."""
+
+    def stop(self, now: bool) -> None:
+        """Every trial that it took. It is called again and again."""
+
+    def close(self) -> None:
+        """Nothing that it started outlives this."""
+
+
+def schedule(
+    sweep: Run, tasks: Sequence[Task], executor: Executor, progress: Progress, signals: Signals
+) -> None:
+    waiting = deque(tasks)
+    try:
+        while True:
+            request = sweep.stop_request()
+            if request:
+                signals.ask_to_stop(StopReason.REQUEST, request.now)
+            if signals.stop:
+                executor.stop(signals.kill)
+            elif waiting and not progress.common_failure():
+                executor.take(waiting)
+            if not executor.is_busy:
+                break
+            for change in executor.changes():
+                progress.add(change)
+            signals.suspend_if_asked()
+            sweep.heartbeat()
+    finally:
+        executor.close()
+    for task in waiting:
+        task.run.change_state(Verdict(State.STOPPED, None, "stopped before it started"))

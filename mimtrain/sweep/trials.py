@@ -1,0 +1,54 @@
+"""Each trial's record: a new one, or the one that an earlier command left."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from ..model.states import State
+from ..model.trial import Trial
+from ..plan.job import Job
+from ..records.outputs import has_lost_files
+from ..records.run import RECORD, Run
+from ..supervise.admission import create_run, reopen
+from ..supervise.continuation import can_continue
+from .scheduler import Task
+
+
+def _in_folder(job: Job, work_dir: str) -> Job:
+    return replace(job, trial=Trial.from_json({**vars(job.trial), "work_dir": work_dir}))
+
+
+def _new_task(job: Job, folder: Path) -> Task:
+    first = job.assigned_work_dir
+    if first and (job.cwd / first).exists():  # earlier files are left alone
+        names = (f"{first}-{number}" for number in itertools.count(2))
+        job = _in_folder(job, next(name for name in names if not (job.cwd / name).exists()))
+    return Task(job, create_run(job, folder))
+
+
+def open_trial(job: Job, folder: Path) -> Task | None:
+    """None if it has already succeeded."""
+    if not (folder / RECORD).exists():
+        return _new_task(job, folder)
+    run = Run.load(folder)
+    earlier = run.trial.work_dir
+    if earlier and job.assigned_work_dir:
+        place = os.path.join(os.path.dirname(job.assigned_work_dir), os.path.basename(earlier))
+        job = _in_folder(job, place)
+        if place != earlier:  # the sweep's folder has moved
+            run.record.work_dir = place
+            run.record.trial = job.trial
+            run.save()
+    # Deleting a trial's work dir asks for it to be run again.
+    was_deleted = has_lost_files(run)
+    if run.state is State.SUCCEEDED and not was_deleted:
+        return None
+    if was_deleted or (earlier and not can_continue(job, run)):
+        shutil.rmtree(folder)
+        return _new_task(job, folder)
+    reopen(run, job)
+    return Task(job, run)
