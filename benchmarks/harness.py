@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import runpy
 import shutil
 import statistics
 import subprocess
@@ -18,6 +19,7 @@ import psutil
 
 HERE = Path(__file__).parent
 CODEBASES = HERE.parent / "tests" / "codebases"
+marked_processes = runpy.run_path(str(HERE.parent / "tests" / "marked.py"))["marked_processes"]
 PYTHON = [sys.executable]
 TORCHRUN = [*PYTHON, "-m", "torch.distributed.run"]
 NOT_THE_USERS = re.compile(r"MIMTRAIN_|OMP_|PYTHON(PATH|UNBUFFERED|DONTWRITE)")
@@ -82,12 +84,7 @@ class Bench:
         return Sample(started, ended, code, self.output())
 
     def processes(self) -> list[psutil.Process]:
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.environ().get("BENCH_MARK") == self.mark and process.status() != "zombie":
-                    found.append(process)
-        return found
+        return list(marked_processes("BENCH_MARK", self.mark))
 
     def await_output(self, word: str, count: int) -> None:
         deadline = time.monotonic() + 300
@@ -98,7 +95,10 @@ class Bench:
 
     def remove(self, *patterns: str) -> None:
         for path in [path for pattern in patterns for path in self.folder.glob(pattern)]:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
 
     def paired(
         self, commands: Mapping[str, Any], measure: Callable[[Any], Any] | None = None, rounds: int = 0

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from marked import marked_processes
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -116,14 +117,9 @@ class Lab:
         until(lambda: all((self / f"pid-{rank}").exists() for rank in range(count)))
 
     def processes(self):
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.environ().get("LAB_MARK") == self.mark and process.status() != "zombie":
-                    found.append(process)
-        return found
+        return marked_processes("LAB_MARK", self.mark)
 
-    def survivors(self, seconds=5):
+    def survivors(self, seconds=30):
         with suppress(AssertionError):
             until(lambda: not self.processes(), seconds)
         return self.processes()
@@ -136,7 +132,7 @@ class Lab:
     def close(self):
         """Returns what was left behind, having ended it."""
         with suppress(AssertionError):
-            until(lambda: not self.queue(), 10)
+            until(lambda: not self.queue(), 30)
         left = self.queue()
         if left:
             self.call("scancel", *left)

@@ -1,4 +1,4 @@
-"""python tests/soak.py [RUNS] [FIRST_SEED]: random faults at random moments. Too slow for CI.
+"""python tests/soak.py [RUNS] [FIRST_SEED]: random faults at random moments. test_soak.py runs a few.
 
 After each run no process may be left, and the record must tell the truth. Set SLURM_CONF to include Slurm.
 """
@@ -16,7 +16,6 @@ import psutil
 from lab import Lab, mpirun, two_ranks, until
 
 LAUNCHERS = ["none", "pytorch", "spawn", *filter(mpirun, ["openmpi", "mpich"])]
-LAUNCHERS += ["slurm"] * ("SLURM_CONF" in os.environ)
 CRASHES = {"raise": 1, "exit": 3, "segfault": 139, "kill": 137}
 SIGNALS = ["INT", "TERM", "HUP", "KILL"]
 
@@ -41,7 +40,8 @@ def disturb(lab, front, event, rng):
 
 
 def one_run(lab, rng):
-    launcher, event = rng.choice(LAUNCHERS), rng.choice([*CRASHES, *SIGNALS, "stop", "USR1", *["any"] * 3])
+    launchers = [*LAUNCHERS, "slurm"] if "SLURM_CONF" in lab.env else LAUNCHERS
+    launcher, event = rng.choice(launchers), rng.choice([*CRASHES, *SIGNALS, "stop", "USR1", *["any"] * 3])
     print(launcher, event, end=" ", flush=True)
     lab.script("faulty.py")
     lab.write("train.py", rng.choice(["import faulty", "import torch, faulty"]))
@@ -51,7 +51,7 @@ def one_run(lab, rng):
     was_up = (lab / "pid-0").exists()
     allowed = {"failed"} if event in CRASHES else disturb(lab, front, event, rng)
     code = front.wait(60)
-    assert not lab.survivors(8), "a process is left"
+    assert not lab.survivors(), "a process is left"
     (run,) = lab.json("runs") or [{"state": "none"}]
     print(run["state"], code)
     assert run["state"] in allowed

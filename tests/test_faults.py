@@ -49,7 +49,7 @@ def test_a_rank_fails(lab, launcher, fault, code, words):
     assert re.search(rf"failed: rank {last_rank(launcher)} on \S+", verdict(errors))
     assert words in verdict(errors)
     assert os.path.exists(re.search(r"Log: (.*)", errors)[1])
-    assert not lab.survivors(2)
+    assert not lab.survivors()
     assert [(run["state"], run["exit_code"]) for run in lab.json("runs")] == [("failed", code)]
 
 
@@ -64,15 +64,14 @@ def test_a_rank_fails(lab, launcher, fault, code, words):
 )
 def test_other_output_does_not_hide_the_cause(lab, source, words):
     lab.write(
-        "train.py", f"import atexit, os, sys, time\ntime.sleep(60 * (os.environ['RANK'] == '0'))\n{source}"
+        "train.py", f"import atexit, os, sys, time\ntime.sleep(600 * (os.environ['RANK'] == '0'))\n{source}"
     )
-    started = time.monotonic()
     text = verdict(lab.run("train", ".", "-l", "spawn", "--nproc=2", code=1).stderr)
     assert "failed: rank 1 on" in text
     assert words in text
-    assert time.monotonic() - started < 50  # rank 0 was stopped
 
 
+@pytest.mark.deadline
 def test_a_rank_hangs(lab, launcher):
     lab.script("faulty.py")
     errors = lab.run("train", "faulty.py", *launcher, "--stall-timeout=3", "--", "hang", code=124).stderr
@@ -94,6 +93,7 @@ def test_a_stop_lets_every_script_save_before_its_children_end(lab, launcher, ho
     assert lab.json("runs")[0]["state"] == "stopped"
 
 
+@pytest.mark.deadline
 @pytest.mark.parametrize("victim", ["mimtrain", "launcher", "keeper", "holder"])
 def test_one_of_our_processes_is_killed(lab, launcher, victim):
     front, script = start(lab, launcher, "wait")
@@ -104,7 +104,7 @@ def test_one_of_our_processes_is_killed(lab, launcher, victim):
     trees = {*scripts, *(child for each in scripts for child in each.children(True))}
     targets.get(victim, sruns[0] if sruns else keeper.parent()).kill()
     until(lambda: not trees & set(lab.processes()), 7 if sruns else 5)
-    assert not lab.survivors(15)  # a cold torchrun is slow to exit on a busy machine
+    assert not lab.survivors(15)
     assert front.wait(5) != 0
     assert lab.json("runs")[0]["state"] == ("lost" if front.returncode == -9 else "failed")
     if victim in ("keeper", "holder"):

@@ -125,6 +125,7 @@ def test_restarts_under_every_launcher(lab, launcher):
     assert len({attempt["env"]["MASTER_PORT"] for attempt in lab.json("show")["attempts"]}) == 3
 
 
+@pytest.mark.deadline
 def test_a_stall_is_restarted(lab):
     lab.write("train.py", "import os, time\nif not os.path.exists('seen'): open('seen', 'w'); time.sleep(99)")
     assert "restart 1 of 1" in lab.run("train", ".", "--max-restarts=1", "--stall-timeout=1").stderr
