@@ -1,72 +1,189 @@
-"""What a checkpoint's own bytes tell, without loading it."""
+"""A checkpoint is a file, a folder, or a file for each rank. It is whole only when all of it is."""
 
 from __future__ import annotations
 
 import os
+import posixpath
 import re
-import time
-from contextlib import suppress
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Iterable, Iterator, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
-ZIP = b"PK\x03\x04"
-PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
-NAMES = re.compile(r"checkpoint|ckpt|\.(pth?|safetensors|pkl|bin|h5|npz|pdparams|tar)$")
+from . import wholeness
+from .listing import matched_part, matcher_for
 
-
-def _head(path: Path | str, size: int = 4) -> bytes:
-    with open(path, "rb") as file:
-        return file.read(size)
-
-
-def whole_checkpoints(paths: Sequence[Path]) -> Iterator[Path]:
-    """Newest first, without those that a crash cut off."""
-    import zipfile
-
-    for index in reversed(range(len(paths))):
-        path = paths[index]
-        if ZIP.startswith(_head(path)):
-            whole = zipfile.is_zipfile(path)
-        else:  # no format to check: a cut-off file is smaller than the one before it
-            earlier = [other for other in paths[:index] if other.suffix == path.suffix]
-            whole = not earlier or path.stat().st_size >= 0.9 * earlier[-1].stat().st_size
-        if whole:
-            yield path
+RANK_NUMBER = re.compile(r"(?i)(?<=rank)[-_=]?(\d+)(?!.*rank)")
+COUNTED = re.compile(r"(?i)(?:step|iter|iteration|epoch|ep|it)s?[-_=]?(\d+)")
+WHOLE_NUMBER = re.compile(r"(?<!\d\.)(?<!\d)\d+(?!\d|\.\d)")
+STATE_FILE = re.compile(r"(?i)optim|\.distcp$|_model_states\.pt$")
 
 
-def with_training_state(paths: Sequence[Path]) -> list[Path]:
-    """Of several series, such as `epoch_N.pth` and `best.pth`, those that hold an optimizer."""
-    series = {path: re.sub(r"\d+(\.\d+)?", "N", str(path)) for path in paths}
-    if len(set(series.values())) < 2:
-        return list(paths)
-    # torch writes the pickle first, and does not compress it.
-    kept: set[str] = set()
-    for path, name in series.items():
-        if name not in kept and b"param_groups" in _head(path, 1 << 22):
-            kept.add(name)
-    return [path for path in paths if series[path] in kept]
+class FolderFormat(NamedTuple):
+    sign: re.Pattern[str]  # of a file that only such a folder has
+    last: str  # the file that is written last
 
 
-def saved_between(start: float, end: float, folders: Iterable[Path], without: Path | None) -> Path | None:
-    """Any file from that time that looks like a checkpoint, for scripts that no dialect describes."""
-    queue = [(str(folder), 0) for folder in dict.fromkeys(folders)]
-    start -= 0.02  # file times come from a coarser clock
-    deadline = time.monotonic() + 20
-    for folder, depth in queue:
-        with suppress(OSError), os.scandir(folder) as entries:
-            has_new_files = os.stat(folder).st_mtime >= start
-            # A folder with more entries than this is a dataset.
-            for _, entry in zip(range(5000), entries):
-                if entry.is_dir():
-                    if depth < 5 and entry.name[0] != "." and entry.name != "site-packages":
-                        queue += [(entry.path, depth + 1)] * (entry.path != str(without))
-                    continue
-                is_named = NAMES.search(entry.name)
-                is_new = (
-                    (is_named or has_new_files) and entry.is_file() and start <= entry.stat().st_mtime <= end
-                )
-                if is_new and (is_named or _head(entry.path).startswith((ZIP, *PICKLES))):
-                    return Path(entry.path)
-        if time.monotonic() > deadline:
-            break
-    return None
+DEEPSPEED = FolderFormat(re.compile(r".*mp_rank_\d+_model_states\.pt"), "../latest")
+FOLDER_FORMATS = (
+    FolderFormat(re.compile(r"training_args\.bin"), "trainer_state.json"),  # Hugging Face's Trainer
+    FolderFormat(re.compile(r"optimizer\.bin|random_states_\d+\.pkl"), "random_states_0.pkl"),  # accelerate
+    FolderFormat(re.compile(r"__\d+_\d+\.distcp"), ".metadata"),  # torch.distributed.checkpoint
+    DEEPSPEED,
+)
+
+
+def series_of(name: str) -> str:
+    """What the names of successive checkpoints share."""
+    return re.sub(r"\d+(\.\d+)?", "N", name)
+
+
+def step_of(name: str) -> tuple[list[int], ...]:
+    """Orders one series: by counters such as `epoch=3`, else by any whole number, from the file outwards."""
+    parts = list(reversed(name.split("/")))
+    counted = [list(map(int, COUNTED.findall(part))) for part in parts]
+    return (*counted, *(list(map(int, WHOLE_NUMBER.findall(part))) for part in parts))
+
+
+@dataclass
+class Checkpoint:
+    work_dir: Path
+    name: str  # of the file, the folder, or rank 0's file
+    attempt: int  # that wrote it last
+    is_folder: bool = False
+    files: list[str] = field(default_factory=list)
+    previous: Checkpoint | None = None  # in its series, from the same attempt
+    ranks: int = 1  # of that attempt
+
+    @property
+    def location(self) -> Path:
+        return Path(os.path.normpath(self.work_dir / self.name))
+
+    @property
+    def path(self) -> Path:
+        """What a script is given. DeepSpeed takes the folder above, and reads `latest` there."""
+        if self.is_folder and any(map(DEEPSPEED.sign.fullmatch, os.listdir(self.location))):
+            return self.location.parent
+        return self.location
+
+    @property
+    def is_by_rank(self) -> bool:
+        """Whether each rank takes a file of its own. A series of rank 0's alone is for all."""
+        if self.is_folder or not RANK_NUMBER.search(self.name):
+            return False
+        return len(self.files) > 1 or (self.ranks > 1 and not self.previous)
+
+    def _contents(self) -> list[Path]:
+        if not self.is_folder:
+            return [self.work_dir / name for name in self.files]
+        return [path for path in self.location.rglob("*") if path.is_file()]
+
+    def _kinds_of_file(self) -> Counter[str]:
+        return Counter(series_of(path.name) for path in self._contents())
+
+    def is_whole(self) -> bool:
+        contents = self._contents()
+        if self.is_by_rank and 1 < len(self.files) < self.ranks:
+            return False
+        if self.previous and self._lacks_part_of(self.previous):
+            return False
+        if not self.is_folder:
+            return all(map(wholeness.is_whole, contents))
+        # A folder's last file stands for the rest, some of which may rightly be empty.
+        checked = [path for path in contents if path.stat().st_size or STATE_FILE.search(path.name)]
+        return all(map(_has_its_last_file, contents)) and all(map(wholeness.is_whole, checked))
+
+    def _lacks_part_of(self, other: Checkpoint) -> bool:
+        return bool(other._kinds_of_file() - self._kinds_of_file())
+
+    def holds_training_state(self) -> bool:
+        contents = self._contents()
+        if self.is_folder and any(STATE_FILE.search(path.name) for path in contents):
+            return True
+        return any(map(wholeness.holds_optimizer, contents))
+
+
+def _has_its_last_file(path: Path) -> bool:
+    for kind in FOLDER_FORMATS:
+        if kind.sign.fullmatch(path.name):
+            last = wholeness.head(path.parent / kind.last, 4096)
+            if kind is DEEPSPEED:
+                return os.fsdecode(last).strip() == path.parent.name
+            return bool(last)
+    return True
+
+
+def _as_rank_0(name: str) -> str:
+    found = RANK_NUMBER.search(name)
+    if not found:
+        return name
+    width = len(found[1]) if found[1].startswith("0") else 1
+    return name[: found.start(1)] + "0" * width + name[found.end(1) :]
+
+
+def group(
+    work_dir: Path, attempts: Mapping[str, int], patterns: Sequence[str], targets: Sequence[str] = ()
+) -> list[Checkpoint]:
+    """From files and the attempts that wrote them. `targets` are files that pointers name."""
+    matcher = matcher_for(patterns)
+    parts = {name: name if name in targets else matched_part(name, matcher) for name in attempts}
+    signs = [name for name, part in parts.items() if part == name and _is_sign(posixpath.basename(name))]
+    folders = sorted({posixpath.dirname(name) for name in signs} - {""}, key=len)
+    found: dict[str, Checkpoint] = {}
+    for name, part in parts.items():
+        if part:
+            unit = next((folder for folder in folders if part.startswith(f"{folder}/")), part)
+            is_folder = unit != name
+            unit = unit if is_folder else _as_rank_0(name)
+            checkpoint = found.setdefault(unit, Checkpoint(work_dir, unit, 0, is_folder))
+            checkpoint.files.append(name)
+            checkpoint.attempt = max(checkpoint.attempt, attempts[name])
+    return list(found.values())
+
+
+def _is_sign(file_name: str) -> bool:
+    return any(kind.sign.fullmatch(file_name) for kind in FOLDER_FORMATS)
+
+
+def in_series(checkpoints: Sequence[Checkpoint]) -> list[list[Checkpoint]]:
+    """Each series from its first step to its last."""
+    by_series: dict[str, list[Checkpoint]] = {}
+    for checkpoint in sorted(checkpoints, key=lambda checkpoint: step_of(checkpoint.name)):
+        series = by_series.setdefault(series_of(checkpoint.name), [])
+        if series and series[-1].attempt == checkpoint.attempt:
+            checkpoint.previous = series[-1]
+        series.append(checkpoint)
+    return list(by_series.values())
+
+
+class Latest(NamedTuple):
+    whole: Checkpoint | None
+    cut_off: list[Checkpoint]  # later ones
+
+
+def latest(all_series: Sequence[Sequence[Checkpoint]], targets: Sequence[str] = ()) -> Latest:
+    heads, cut_off = [], []
+    for series in all_series:
+        for checkpoint in reversed(series):
+            if checkpoint.is_whole():
+                heads.append(checkpoint)
+                break
+            cut_off.append(checkpoint)
+    pointed = [head for head in heads if series_of(head.name) in map(series_of, targets)]
+    return Latest(_furthest(pointed or heads), cut_off)
+
+
+def _furthest(heads: Sequence[Checkpoint]) -> Checkpoint | None:
+    """Of different series, such as `epoch_3.pth` and `last.pth`: by a counter that all of them hold."""
+    if len(heads) < 2:
+        return heads[0] if heads else None
+    counters = {head.name: wholeness.counters(head.location) for head in heads}
+    shared = [key for key in wholeness.COUNTERS if all(key in each for each in counters.values())]
+
+    def progress(head: Checkpoint) -> tuple[object, ...]:
+        name = posixpath.basename(head.name).lower()
+        counted = [counters[head.name][key] for key in shared]
+        # With no counter, any whole one is a true continuation, and the name only chooses among them.
+        return (counted, head.attempt, "best" not in name, "last" in name or "latest" in name, step_of(name))
+
+    return max(heads, key=progress)
