@@ -84,4 +84,6 @@ def fill(template: str, env: Mapping[str, str], devices: list[str]) -> str:
         "colon": ":",
         "empty": "",
     }
+    for width in range(1, 10):
+        values[f"rank{width}"] = env.get("RANK", "0").zfill(width)
     return re.sub(r"@\{(\w+)\}", lambda match: str(values[match[1]]), template)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from . import child, output, system
 from .holder import HEARD
 from .link import Streams
+from .mark import leave_mark
 from .messages import Instructions, OnFailure, Order, Report, Route, Spawn
 from .slots import AttemptFolder
 
@@ -22,6 +23,8 @@ class Keeper:
         self.rank = rank
         self.instructions = instructions
         self.folder = AttemptFolder(instructions.folder) if instructions.folder else None
+        if self.folder:
+            self.folder.hold([rank])
         self.parent = instructions.parent or os.getppid()
         self.report = Report(host=socket.gethostname(), keeper=os.getpid(), started=time.time())
         if "SLURM_JOB_ID" in os.environ:
@@ -208,6 +211,9 @@ class Keeper:
     def publish(self, last: bool = False) -> bool:
         """False if no supervisor can read the report."""
         self.published_at = time.monotonic()
+        self.report.written = time.time()
+        if self.instructions.mark and self.report.has_script and (last or self.rank == "0"):
+            leave_mark(self.instructions.work_dir, self.instructions.mark)
         if not self.folder:
             return False
         return self.folder.report_slot(self.rank).write(self.report.encode(), last)

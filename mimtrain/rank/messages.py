@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from enum import Enum
 
+from .mark import Mark
 from .message import Message
 
 TYPE_CHECKING = False
@@ -78,11 +79,14 @@ class Instructions(Message):
     server: ServerAddress | None = None
     route: Route = Route.PLAIN
     relays: Sequence[Relay] = ()
+    work_dir: str = ""
+    mark: Mark | None = None  # to leave there
 
     READERS = {
         "on_failure": OnFailure,
         "server": ServerAddress.from_json,
         "route": Route,
+        "mark": Mark.from_json,
         "relays": lambda items: [Relay.from_json(item) for item in items],
     }
 
@@ -127,6 +131,7 @@ class Report(Message):
     job: str | None = None
     node: str | None = None
     started: float | None = None
+    written: float = 0  # when, on the keeper's clock
     pid: int | None = None
     start: str = ""  # warm or cold, and why
     activity: float = 0  # changes whenever the script writes

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+from contextlib import suppress
 
 from .messages import Order, Report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Iterable, TypeVar
+    from typing import IO, Iterable, TypeVar
 
     from .message import Message
 
@@ -29,6 +30,26 @@ class Slot:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self._held: int | None = None
+
+    def hold(self) -> None:
+        """Keep it open, so that it still works if its folder is deleted or moved."""
+        with suppress(OSError):
+            self._held = os.open(self.path, os.O_RDWR)
+
+    def let_go(self) -> None:
+        if self._held is not None:
+            os.close(self._held)
+            self._held = None
+
+    def _open(self, mode: str) -> IO[bytes]:
+        try:
+            return open(self.path, mode)
+        except FileNotFoundError:
+            if self._held is None:
+                raise
+        os.lseek(self._held, 0, os.SEEK_SET)
+        return open(self._held, mode, closefd=False)
 
     def reserve(self, size: int) -> None:
         with open(self.path, "wb") as file:
@@ -37,7 +58,7 @@ class Slot:
     def write(self, line: str, last: bool = False) -> bool:
         """False if it could not be written. The `last` write gives back the space that is left."""
         try:
-            with open(self.path, "r+b") as file:
+            with self._open("r+b") as file:
                 file.write(line.encode() + b"\n")
                 if last:
                     file.truncate()
@@ -47,7 +68,7 @@ class Slot:
 
     def read_line(self) -> bytes:
         try:
-            with open(self.path, "rb") as file:
+            with self._open("rb") as file:
                 return file.readline()
         except OSError:
             return BLANK
@@ -69,6 +90,15 @@ class AttemptFolder:
     def __init__(self, path: str) -> None:
         self.path = path
         self._orders = Slot(os.path.join(path, "orders.json"))
+        self._reports: dict[str, Slot] = {}
+
+    def hold(self, ranks: Iterable[str]) -> None:
+        for slot in [self._orders, *map(self.report_slot, ranks)]:
+            slot.hold()
+
+    def let_go(self) -> None:
+        for slot in [self._orders, *self._reports.values()]:
+            slot.let_go()
 
     def prepare(self, ranks: Iterable[str]) -> None:
         os.makedirs(self.path, exist_ok=True)
@@ -80,7 +110,9 @@ class AttemptFolder:
         return os.path.join(self.path, f"rank-{rank}.log")
 
     def report_slot(self, rank: str) -> Slot:
-        return Slot(os.path.join(self.path, f"rank-{rank}.json"))
+        if rank not in self._reports:
+            self._reports[rank] = Slot(os.path.join(self.path, f"rank-{rank}.json"))
+        return self._reports[rank]
 
     def report(self, rank: str) -> Report:
         return self.report_slot(rank).read(Report) or Report()

@@ -11,6 +11,7 @@ from ..model.verbs import Verb
 from ..rank.message import Message
 
 FORMAT = 2
+Prints = Mapping[str, Sequence[int]]  # for each file: its size, its time and a checksum of its end
 
 
 class Patterns(Message):
@@ -19,9 +20,19 @@ class Patterns(Message):
     checkpoints: Sequence[str] = ()
     dead_ends: Sequence[str] = ()
     scalars: Sequence[str] = ()
+    pointers: Sequence[str] = ()  # files that hold a checkpoint's path
 
     def all(self) -> list[str]:
         return [*self.checkpoints, *self.dead_ends, *self.scalars]
+
+
+class Outputs(Message):
+    """One attempt's files: `before` while it runs, and the rest once it has ended."""
+
+    patterns: Sequence[str] | None = None
+    before: Mapping[str, list[int]] | None = None  # size and time
+    wrote: Prints | None = None
+    doubtful: Sequence[str] = ()  # changed, but perhaps by someone else
 
 
 class AttemptRecord(Message):
@@ -52,13 +63,17 @@ class RunRecord(Message):
     state: State
     exit_code: int | None = None
     verdict: str = ""
-    error: str = ""  # what went wrong, in one line
+    error: str = ""  # the verdict's cause, in one line
+    raised: bool = False  # whether that is an exception
     ended: float | None = None
     config: str | None = None
     script: str = ""
     dialect: str = ""
     launcher: str = ""
     work_dir: str | None = None
+    shares_work_dir: bool = False  # the script makes a folder of its own in there
+    inherited: Prints = {}  # the files that were there before, and that it may overwrite
+    own_resume: int = 0  # the attempt for which the user gave the script's own resume words
     patterns: Patterns = Patterns()
     metrics: Sequence[str] = ()
     owner: ProcessId | None = None  # the supervisor
@@ -68,6 +83,7 @@ class RunRecord(Message):
     batch: bool = False  # whether the supervisor is a batch job
     trusted: bool = False  # whether a test's checkpoint is one that a run of ours wrote
     trials: Sequence[str] = ()  # a sweep's
+    results_file: str = "results.csv"  # in a sweep's work dir
     trial: Trial | None = None
 
     READERS = {
@@ -86,13 +102,30 @@ class StopRequest(Message):
 
 class Submission(Message):
     job: str
+    user: int | None = None  # the uid
+    cluster: str | None = None
+
+
+class Claim(Message):
+    """A blank one is still being written."""
+
+    run: str = ""
+    record: str = ""
+    cwd: str = ""
+    owner: ProcessId | None = None
+    launcher: str = ""
+    submission: Submission | None = None
+    spent: bool = False
+
+    READERS = {"owner": ProcessId.from_json, "submission": Submission.from_json}
 
 
 class SweepPointer(Message):
     """In a sweep's work dir."""
 
     format: int
-    record: str  # from the launch folder
+    record: str  # the latest sweep's, from the launch folder
+    earlier: Sequence[str] = ()  # those of other grids
 
 
 REQUIRED = {

@@ -21,7 +21,7 @@ from .record import FORMAT, AttemptRecord, RunRecord, StopRequest, Submission, r
 
 RECORD = "run.json"
 TRIALS = "trials"
-SMALL_SLOT = 64
+SMALL_SLOT = 256
 SPARE_SIZE = 64 * 1024
 
 
@@ -39,6 +39,7 @@ class Run:
     def __init__(self, folder: Path | str, record: RunRecord) -> None:
         self.location = str(folder)  # a Path costs as much as reading the record
         self.record = record
+        self.is_supervised_here = False
 
     @classmethod
     def blank(cls, folder: Path, request: Request) -> Run:
@@ -125,6 +126,13 @@ class Run:
     def supervisor_log(self) -> Path:
         return self.folder / "supervisor.log"
 
+    def verdict(self) -> Verdict:
+        """As last written, with its whole text as the headline."""
+        record = self.record
+        return Verdict(
+            record.state, record.exit_code, record.verdict, error=record.error, raised=record.raised
+        )
+
     def request(self) -> Request:
         return Request(**{**self.record.request, "verb": self.record.verb, "cwd": str(self.cwd)})
 
@@ -156,13 +164,21 @@ class Run:
         """From any host. False if the request could not be written."""
         return self._slot("stop").write(StopRequest(now=now).encode())
 
+    def submission(self) -> Submission | None:
+        slot = self._slot("job")
+        submission = slot.read(Submission)
+        if submission and submission.user is None:
+            with suppress(OSError):
+                submission.user = os.stat(slot.path).st_uid
+        return submission
+
     def batch_job(self) -> str | None:
-        submission = self._slot("job").read(Submission)
+        submission = self.submission()
         return submission.job if submission else None
 
-    def note_batch_job(self, job: str) -> None:
+    def note_batch_job(self, job: str, cluster: str | None) -> None:
         """In a file of its own, since the job may already be writing the record."""
-        self._slot("job").write(Submission(job=job).encode())
+        self._slot("job").write(Submission(job=job, user=os.getuid(), cluster=cluster).encode())
 
     def set_aside_space(self) -> None:
         """For the verdict, should the disk fill up."""
@@ -184,6 +200,7 @@ class Run:
         record.ended = None if is_live else time.time()
         record.verdict = verdict.text()
         record.error = verdict.error
+        record.raised = verdict.raised
         self.save()
 
     def save(self) -> None:
