@@ -124,3 +124,11 @@ def identify_process(pid: int) -> ProcessId | None:
     except psutil.Error:
         return None
     return ProcessId(host=socket.gethostname(), pid=pid, born=born)
+
+
+def lived_at(pid: int, moment: float) -> bool:
+    """Whether a process with this pid is alive, and already was at that time."""
+    import psutil
+
+    process = identify_process(pid)
+    return process is not None and psutil.boot_time() + process.born <= moment + 1.1

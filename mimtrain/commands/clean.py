@@ -5,29 +5,41 @@ from pathlib import Path
 
 import click
 
+from ..records.cleaning import sort_for_cleaning
 from ..records.observer import Observer
 from ..records.store import all_runs
-from ..ui import messages
+from ..ui import messages, report
 from ._shared import find, run_argument
 
 
 @click.command()
 @run_argument
-def command(run: str | None) -> None:
-    """Remove the record and logs of RUN, or of every run that has ended. Work dirs stay."""
+@click.option("-y", "--yes", is_flag=True, help="Do not ask, and also remove records that have checkpoints.")
+def command(run: str | None, yes: bool) -> None:
+    """Remove the record and logs of RUN, or of every run that has ended. Work dirs stay.
+
+    Without RUN it shows them and asks. With no terminal, it keeps those whose checkpoints still exist.
+    """
+    found = sort_for_cleaning([find(run)] if run else all_runs(Path.cwd()))
+    chosen = [*found.resumable, *found.spent]
+    kept = [f"{len(found.in_use)} in use"] if found.in_use else []
+    if chosen and not run and not yes:
+        if messages.has_terminal():
+            messages.output(report.runs_text((each, Observer().status(each)) for each in chosen))
+            question = f"Remove these {len(chosen)} record(s), {len(found.resumable)} with checkpoints?"
+            if not messages.confirms(question):
+                return
+        elif found.resumable:
+            chosen = found.spent
+            kept.append(f"{len(found.resumable)} whose checkpoints exist (--yes removes them)")
     observer = Observer()
-    removed = kept = 0
-    for found in [find(run)] if run else all_runs(Path.cwd()):
-        parts = [found, *found.trials()]
-        holds_work = any(
-            part.work_dir and found.folder in [part.work_dir, *part.work_dir.parents] for part in parts
-        )
-        if holds_work or any(observer.status(part).state.is_live for part in parts):
-            kept += 1
-        else:
-            shutil.rmtree(found.folder)
+    removed = 0
+    for each in chosen:
+        each.reload()  # it may have been resumed while we asked
+        if not observer.status(each).state.is_live:
+            shutil.rmtree(each.folder)
             removed += 1
     line = f"removed {removed} record(s)"
     if kept:
-        line += f"; kept {kept} in use"
+        line += f"; kept {', and '.join(kept)}"
     messages.remark(line)

@@ -37,6 +37,9 @@ class Queue(Protocol):
     def jobs(self) -> Mapping[str, Verdict] | None:
         """Where this user's jobs stand, by id. None if the cluster does not answer."""
 
+    def cluster(self) -> str | None:
+        """The name of the one that this machine submits to. None if it does not answer."""
+
     def cancel(self, jobs: Sequence[str]) -> bool: ...
 
     def cancel_command(self) -> Sequence[str]:

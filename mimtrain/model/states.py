@@ -12,12 +12,14 @@ class State(str, Enum):
     FAILED = "failed"
     STOPPED = "stopped"
     LOST = "lost"
+    UNKNOWN = "unknown"  # only ever observed: its cluster cannot be asked
 
     def __str__(self) -> str:
         return str(self.value)
 
     @property
     def is_live(self) -> bool:
+        """Not known to have ended."""
         return self in _LIVE
 
     @property
@@ -29,7 +31,7 @@ class State(str, Enum):
         return self.is_live or other is State.PENDING
 
 
-_LIVE = frozenset({State.PENDING, State.RUNNING})
+_LIVE = frozenset({State.PENDING, State.RUNNING, State.UNKNOWN})
 
 
 class StopReason(str, Enum):

@@ -47,9 +47,9 @@ def read_log(run: Run, rank: str | None, follow: bool) -> Iterator[bytes]:
     said_reason = ""
     while True:
         yield from _unread(_paths(run, rank), positions)
-        if status.state is State.PENDING and status.headline not in ("", said_reason):
+        if status.state in (State.PENDING, State.UNKNOWN) and status.headline not in ("", said_reason):
             said_reason = status.headline
-            note(f"run {run.id} is pending ({said_reason})")
+            note(f"run {run.id} is {status.state} ({said_reason})")
         if not status.state.is_live and not positions:
             note(f"no rank wrote anything: {status.text()}")
         if not follow or not status.state.is_live:

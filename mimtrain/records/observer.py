@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import os
+import socket
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Mapping
 
 from .. import launchers
+from ..errors import Refusal
+from ..host import ProcessId, lived_at
 from ..launchers.queue import Queue
 from ..model.states import TERMINATED, State
 from ..model.verdict import Verdict
+from .record import Submission
 from .run import RECORD, Run
 
 SILENT_FOR_TOO_LONG = 90  # seconds without a heartbeat from another host
 # A sweep with no supervisor is in the first of these states that one of its trials is in.
-SWEEP_STATES = (State.RUNNING, State.PENDING, State.FAILED, State.LOST, State.STOPPED)
+SWEEP_STATES = (State.RUNNING, State.PENDING, State.UNKNOWN, State.FAILED, State.LOST, State.STOPPED)
 
 
 def queue_of(run: Run) -> Queue:
@@ -25,12 +30,33 @@ def queue_of(run: Run) -> Queue:
     return queue
 
 
-def _supervisor_is_alive(run: Run) -> bool:
-    owner = run.record.owner
-    if owner and owner.is_on_this_host:
-        return owner.is_alive()
+def _is_fresh(heartbeat: Path | str) -> bool:
     with suppress(OSError):
-        return time.time() - os.stat(run.folder / RECORD).st_mtime < SILENT_FOR_TOO_LONG
+        return time.time() - os.stat(heartbeat).st_mtime < SILENT_FOR_TOO_LONG
+    return False
+
+
+def is_alive(process: ProcessId | None, heartbeat: Path) -> bool:
+    """On another host, a process is known only by a file that it keeps touching."""
+    if process and process.is_on_this_host:
+        return process.is_alive()
+    return _is_fresh(heartbeat)
+
+
+def _a_rank_is_alive(run: Run) -> bool:
+    """One outlives a killed supervisor for as long as it takes to save."""
+    if not run.attempts:
+        return False
+    folder = run.attempt_folder(len(run.attempts))
+    for rank in run.attempts[-1].ranks:
+        report = folder.report(rank)
+        if not report.is_running:
+            continue
+        if report.host != socket.gethostname():
+            if _is_fresh(folder.report_slot(rank).path):
+                return True
+        elif any(lived_at(pid, report.written) for pid in (report.keeper, report.pid) if pid):
+            return True
     return False
 
 
@@ -39,6 +65,7 @@ class Observer:
 
     def __init__(self) -> None:
         self._answers: dict[Queue, Mapping[str, Verdict] | None] = {}
+        self._clusters: dict[Queue, str | None] = {}
 
     def status(self, run: Run) -> Verdict:
         """The headline is a pending run's reason, or an ended one's whole verdict."""
@@ -51,31 +78,55 @@ class Observer:
     def _status(self, run: Run) -> Verdict:
         record = run.record
         if not record.state.is_live:
-            return Verdict(record.state, record.exit_code, record.verdict, error=record.error)
-        job = run.batch_job()
-        if job and run.is_sweep:
+            return run.verdict()
+        submission = run.submission()
+        if submission and run.is_sweep:
             return self._of_trials(run)
-        if job:
-            return self._of_batch_job(run, job)
-        if _supervisor_is_alive(run):
+        if submission:
+            return self._of_batch_run(run, submission)
+        if is_alive(record.owner, run.folder / RECORD):
             return Verdict(record.state)
+        if _a_rank_is_alive(run):
+            return Verdict(State.RUNNING, None, "its supervisor was killed, and its ranks are still stopping")
         if run.stop_request():
             return Verdict(State.STOPPED, TERMINATED, "stopped")
         return Verdict(State.LOST, None, "Its supervisor was killed. `mimtrain resume` continues it.")
 
-    def _of_batch_job(self, run: Run, job: str) -> Verdict:
-        queue = queue_of(run)
+    def of_job(self, launcher: str, submission: Submission) -> Verdict:
+        """What the cluster says. A job that it does not list has ended only if it would have listed it."""
+        queue = launchers.named(launcher).queue
+        assert queue
+        job = f"{queue.title} job {submission.job}"
+        if submission.user != os.getuid():
+            return Verdict(State.UNKNOWN, None, f"{job} is another user's")
         if queue not in self._answers:
             self._answers[queue] = queue.jobs()
         jobs = self._answers[queue]
         if jobs is None:
-            is_live = run.state is State.PENDING or _supervisor_is_alive(run)
-            return Verdict(run.state if is_live else State.LOST, None, f"{queue.title} did not answer")
-        status = jobs.get(job, Verdict(State.LOST, None, f"{queue.title} job {job} ended without a verdict."))
+            return Verdict(State.UNKNOWN, None, f"{queue.title} did not answer")
+        status = jobs.get(submission.job, Verdict(State.LOST, None, f"{job} ended without a verdict."))
+        if status.state.is_live or not submission.cluster:
+            return status
+        if queue not in self._clusters:
+            self._clusters[queue] = queue.cluster()
+        if self._clusters[queue] != submission.cluster:
+            return Verdict(State.UNKNOWN, None, f"{job} is on cluster {submission.cluster}")
+        return status
+
+    def _of_batch_run(self, run: Run, submission: Submission) -> Verdict:
+        status = self.of_job(run.record.launcher, submission)
+        if (
+            status.state is State.UNKNOWN
+            and run.state is State.RUNNING
+            and is_alive(run.record.owner, run.folder / RECORD)
+        ):
+            return Verdict(State.RUNNING)
         if status.state.is_live or status.state is State.STOPPED:
             return status
         if run.stop_request():
-            return Verdict(State.STOPPED, TERMINATED, f"{queue.title} job {job} was cancelled.")
+            return Verdict(
+                State.STOPPED, TERMINATED, f"{queue_of(run).title} job {submission.job} was cancelled."
+            )
         return status._replace(log=str(run.supervisor_log))
 
     def _of_trials(self, sweep: Run) -> Verdict:
@@ -88,3 +139,15 @@ class Observer:
 
 def is_live(run: Run) -> bool:
     return Observer().status(run).state.is_live
+
+
+def refuse_unless_ended(run: Run) -> None:
+    status = Observer().status(run)
+    if status.state is State.UNKNOWN:
+        raise Refusal(
+            f"Run {run.id} may not have ended: {status.headline}.",
+            "Try again where and when its owner can ask its cluster.",
+        )
+    if status.state.is_live:
+        why = f": {status.headline}" if status.headline else ""
+        raise Refusal(f"Run {run.id} has not ended{why}.", f"`mimtrain stop {run.id}` stops it.")

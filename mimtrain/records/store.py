@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Iterator
 
 from ..errors import Refusal
+from ..rank.mark import read_mark
 from .run import TRIALS, Run, load_each
 
 
@@ -47,7 +48,7 @@ def all_runs(cwd: Path) -> Iterator[Run]:
 
 
 def find_run(cwd: Path, wanted: str | None) -> Run:
-    """By an id or the start of one; by default the latest."""
+    """By an id, the start of one, or a work dir; by default the latest."""
     root = runs_folder(cwd)
     if not wanted:
         for run in all_runs(cwd):
@@ -59,6 +60,8 @@ def find_run(cwd: Path, wanted: str | None) -> Run:
         root = root / head / TRIALS
         names = sorted(os.listdir(root)) if root.is_dir() else []
     matches = [wanted] if wanted in names else [name for name in names if name.startswith(wanted)]
+    if len(matches) != 1 and os.path.isdir(cwd / wanted):
+        return _run_in(cwd / wanted, cwd)
     if len(matches) > 1:
         raise Refusal(
             f"{len(matches)} runs start with {wanted}: {', '.join(matches[:5])}", "Type more of the id."
@@ -66,3 +69,25 @@ def find_run(cwd: Path, wanted: str | None) -> Run:
     if not matches:
         raise Refusal(f"There is no run {wanted} in {root}.", "`mimtrain runs` lists them.")
     return Run.load(root / matches[0])
+
+
+def _run_in(work_dir: Path, cwd: Path) -> Run:
+    mark = read_mark(work_dir)
+    if not mark:
+        for run in all_runs(cwd):
+            if run.work_dir and os.path.realpath(run.work_dir) == os.path.realpath(work_dir):
+                return run
+        raise Refusal(f"No run is known to have written in {work_dir}.", "`mimtrain runs` lists the runs.")
+    sweep, is_trial, _ = mark.run.partition(".")
+    here = runs_folder(cwd) / sweep / TRIALS / mark.run if is_trial else runs_folder(cwd) / mark.run
+    for folder in (here, Path(mark.record)):
+        if folder.is_dir():
+            return Run.load(folder)
+    raise Refusal(f"{work_dir} is from run {mark.run}, whose record is gone.", f"It was in {mark.record}.")
+
+
+def latest_live_run(cwd: Path) -> Run | None:
+    from .observer import Observer
+
+    observer = Observer()
+    return next((run for run in all_runs(cwd) if observer.status(run).state.is_live), None)

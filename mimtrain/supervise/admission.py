@@ -3,57 +3,80 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
+from ..errors import Refusal
 from ..host import identify_process
 from ..model.states import State
 from ..model.verdict import Verdict
 from ..notes import note
 from ..plan.command import check_spellable
 from ..plan.job import Job
-from ..records import claims, outputs, provenance
+from ..plan.resuming import may_overwrite
+from ..records import claims, provenance
+from ..records.observer import refuse_unless_ended
+from ..records.outputs import Holdings
 from ..records.record import Patterns
 from ..records.run import Run
 from ..records.store import claim_folder, runs_folder
 
 
-def check_launchable(job: Job) -> None:
+def check_launchable(job: Job, own: Run | None = None) -> None:
     """The checks that depend on the moment, which a dry run leaves out."""
-    if job.exclusive_work_dir:
-        claims.refuse_if_claimed(job.exclusive_work_dir)
+    if job.claimed_work_dir and not job.shares_work_dir:
+        claims.refuse_if_claimed(job.claimed_work_dir, own)
     job.launcher.check(job.place, job.name)
 
 
 def admit(job: Job, earlier: Run | None) -> Run:
-    """The job's record: a new one, or the `earlier` one that it continues."""
-    check_launchable(job)
+    """The job's record, with the claim on its work dir: a new one, or the `earlier` one that it continues."""
+    check_launchable(job, earlier)
     check_spellable(job)
     if earlier:
         reopen(earlier, job)
-        return earlier
-    _warn_of_checkpoints(job)
-    return create_run(job)
+    run = earlier or create_run(job)
+    claim_work_dir(job, run, is_new=not earlier)
+    if not earlier:
+        _inherit(job, run)
+    return run
+
+
+def claim_work_dir(job: Job, run: Run, is_new: bool) -> None:
+    if not job.claimed_work_dir:
+        return
+    try:
+        claims.take(job.claimed_work_dir, run)
+    except Refusal as refusal:
+        if is_new:
+            shutil.rmtree(run.folder, ignore_errors=True)
+        else:
+            run.change_state(Verdict.refused(refusal))
+        raise
+
+
+def _inherit(job: Job, run: Run) -> None:
+    """Note the files that a new run may overwrite, once the run that wrote them has noted its own."""
+    if not job.work_dir or job.shares_work_dir or not may_overwrite(job):
+        return
+    earlier = claims.marked_run(job.work_dir)
+    if earlier and not earlier.is_sweep:
+        Holdings(earlier).seal()
+    Holdings(run).inherit()
+    run.save()
 
 
 def admit_batch_job(job: Job, folder: Path) -> None:
     """For a batch job that the user submitted, from a dry run's script."""
     run = create_run(job, folder)
-    number = job.launcher.queue.own_job() if job.launcher.queue else None
-    if number:
+    queue = job.launcher.queue
+    number = queue.own_job() if queue else None
+    if queue and number:
         run.record.batch = True
         run.save()
-        run.note_batch_job(number)
-
-
-def _warn_of_checkpoints(job: Job) -> None:
-    dialect, work_dir = job.program.dialect, job.exclusive_work_dir
-    resumes = job.arguments().has(dialect.resume) or dialect.resume == "auto"
-    if not resumes and outputs.listing(work_dir, dialect.checkpoints):
-        note(
-            f"{work_dir} already has checkpoints, which this run may overwrite; "
-            "`mimtrain resume` continues a run"
-        )
+        run.note_batch_job(number, queue.cluster())
+    _inherit(job, run)
 
 
 def _relative(path: Path | None, cwd: Path) -> str | None:
@@ -77,7 +100,9 @@ def describe(run: Run, job: Job) -> None:
         checkpoints=list(dialect.checkpoints),
         dead_ends=list(dialect.dead_end_checkpoints),
         scalars=list(dialect.scalars),
+        pointers=list(dialect.checkpoint_pointers),
     )
+    record.shares_work_dir = job.shares_work_dir
     record.metrics = dialect.metrics
     record.trusted = job.trusts_checkpoint
     record.owner = identify_process(os.getpid())
@@ -104,7 +129,13 @@ def _create_in(folder: Path, job: Job) -> Run:
 
 
 def reopen(run: Run, job: Job) -> None:
-    run.clear_slots()
-    describe(run, job)
-    run.record.batch = False
-    run.change_state(Verdict(State.PENDING))
+    """Of two commands at once, one is refused."""
+    with claims.reopening(run):
+        stored = Run.load(run.folder)
+        refuse_unless_ended(stored)
+        if len(stored.attempts) != len(run.attempts):
+            raise Refusal(f"Run {run.id} has just had another attempt.", "Give the command again.")
+        run.clear_slots()
+        describe(run, job)
+        run.record.batch = False
+        run.change_state(Verdict(State.PENDING))

@@ -9,7 +9,7 @@ from typing import Sequence
 
 from ..errors import Refusal
 from ..host import identify_process
-from ..model.states import State
+from ..model.states import TERMINATED, State
 from ..model.verdict import Verdict
 from ..notes import note
 from ..plan.job import Job
@@ -23,8 +23,6 @@ def hand_over(job: Job, run: Run) -> None:
     """To the launcher's queue if it has one, else to the background."""
     queue = job.launcher.queue
     try:
-        if job.exclusive_work_dir:
-            claims.claim(job.exclusive_work_dir, run)
         if not queue:
             _start_in_background(run)
             return
@@ -34,7 +32,9 @@ def hand_over(job: Job, run: Run) -> None:
     except Refusal as refusal:
         run.change_state(Verdict.refused(refusal))
         raise
-    run.note_batch_job(number)
+    run.note_batch_job(number, queue.cluster())
+    if job.claimed_work_dir and run.state.is_live:
+        claims.update(job.claimed_work_dir, run)
     note(f"submitted as {queue.title} job {number}")
 
 
@@ -72,8 +72,18 @@ def request_stop(runs: Sequence[Run], now: bool) -> None:
         job = run.batch_job()
         if job and not run.is_sweep and observer.status(run).state is State.PENDING:
             queued[job] = run
-    if queued:
-        queue_of(next(iter(queued.values()))).cancel(list(queued))
+    if queued and queue_of(next(iter(queued.values()))).cancel(list(queued)):
+        for job, run in queued.items():
+            _note_stopped(
+                run, Verdict(State.STOPPED, TERMINATED, f"{queue_of(run).title} job {job} was cancelled.")
+            )
+
+
+def _note_stopped(run: Run, verdict: Verdict) -> None:
+    """For a run that has no supervisor to say so, and for readers who cannot ask its cluster."""
+    run.reload()
+    if run.state.is_live:
+        run.change_state(verdict)
 
 
 def stop_run(run: Run, now: bool) -> Verdict:
@@ -84,8 +94,14 @@ def stop_run(run: Run, now: bool) -> Verdict:
     while True:
         run.reload()
         status = Observer().status(run)
+        if status.state is State.STOPPED:
+            _note_stopped(run, status)
         if not status.state.is_live:
             return status
+        if status.state is State.UNKNOWN:
+            raise Refusal(
+                f"Run {run.id} was asked to stop, but {status.headline}.", "It stops when it next runs."
+            )
         if time.monotonic() > deadline:
             raise Refusal(f"Run {run.id} has not stopped.", f"Try `mimtrain stop --now {run.id}`.")
         time.sleep(0.5 if is_batch else 0.05)

@@ -39,11 +39,19 @@ def output_json(content: object) -> None:
     click.echo(json.dumps(content, default=vars, indent=2 if sys.stdout.isatty() else None))
 
 
-def agrees(plan: str, yes: bool) -> bool:
-    if not yes and not (sys.stdin and sys.stdin.isatty()):
-        return False
-    remark(plan)
+def has_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def confirms(question: str) -> bool:
     try:
-        return yes or click.confirm("Install?", default=False, err=True)
+        return click.confirm(question, default=False, err=True)
     except click.Abort:
         return False
+
+
+def agrees(plan: str, yes: bool) -> bool:
+    if not yes and not has_terminal():
+        return False
+    remark(plan)
+    return yes or confirms("Install?")

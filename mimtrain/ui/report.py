@@ -22,7 +22,7 @@ def summary(run: Run, status: Verdict) -> dict[str, object]:
         "id": run.id,
         "state": status.state,
         "exit_code": status.code,
-        "reason": status.headline if status.state is State.PENDING else None,
+        "reason": status.headline if status.state in (State.PENDING, State.UNKNOWN) else None,
         "verb": record.verb,
         "package": record.package,
         "config": record.config,
@@ -35,7 +35,7 @@ def summary(run: Run, status: Verdict) -> dict[str, object]:
 
 
 def _state(status: Verdict) -> str:
-    if status.state is State.PENDING and status.headline:
+    if status.state in (State.PENDING, State.UNKNOWN) and status.headline:
         return f"{status.state} ({status.headline})"
     if status.state is State.FAILED and status.code:
         return f"{status.state} ({status.code})"
@@ -83,7 +83,7 @@ def details(run: Run) -> dict[str, object]:
         return {**found, **vars(results(run, observer))}
     metrics = run_metrics(run)
     found["start"] = run.attempts[-1].start if run.attempts else None
-    return {**found, "metrics": metrics.summary(), "step": metrics.step, "loss_curve": metrics.curve}
+    return {**found, "metrics": metrics.summary(), "step": metrics.step, "loss_curve": metrics.loss.points}
 
 
 def details_text(run: Run) -> str:
@@ -129,4 +129,4 @@ def _metrics_text(run: Run) -> list[str]:
     rows = [[name, values["last"], values["best"]] for name, values in metrics.summary().items()]
     if not rows:
         return []
-    return [columns([["METRIC", "LAST", "BEST"], *rows]), curve_text(metrics.curve)]
+    return [columns([["METRIC", "LAST", "BEST"], *rows]), curve_text(metrics.loss.points)]

@@ -38,6 +38,11 @@ def queue() -> dict[str, QueueEntry] | None:
     return {job: QueueEntry(state, reason) for job, state, reason in rows}
 
 
+def cluster_name() -> str | None:
+    found = re.search(r"(?m)^ClusterName *= *(\S+)", ask(["scontrol", "show", "config"]).stdout)
+    return found[1] if found else None
+
+
 def job_fields(job: str) -> dict[str, str]:
     """Empty if Slurm does not answer."""
     return dict(re.findall(r"\b(\w+)=(\S+)", ask(["scontrol", "-o", "show", "job", job]).stdout))

@@ -68,6 +68,9 @@ class Sbatch:
             return None
         return {job: endings.standing(job, entry) for job, entry in entries.items()}
 
+    def cluster(self) -> str | None:
+        return client.cluster_name()
+
     def cancel(self, jobs: Sequence[str]) -> bool:
         return client.cancel(jobs)
 
