@@ -106,7 +106,7 @@ def test_nothing_is_added_on_a_guess(lab):
 def test_override_styles(lab, style, declared, given, expected):
     lab.write("train.py", script("'--cfg'", declared))
     lab.write("c.yaml", "b: {c: 1}")
-    lab.write("d.toml", f"overrides = '{style}'")
+    lab.write("d.toml", f"overrides = '{style}'\nshared_work_dir = true")
     found = words(lab, "gridsearch", ".", "c.yaml", "--dialect=d.toml", "-S", "--b.c 2", *given)
     assert found.replace("--cfg c.yaml", "").strip() == expected
 
@@ -195,7 +195,7 @@ def test_diffwave_is_told_to_find_its_own_checkpoint(lab):
         """,
     )
     lab.write("c.json", '{"train_config": {"output_directory": "logs", "ckpt_iter": -1}, "dist_config": {}}')
-    assert "resuming from" in lab.run("train", ".", "c.json", "--max-restarts=1").stderr
+    assert "finds its own" in lab.run("train", ".", "c.json", "--max-restarts=1").stderr
 
 
 @pytest.mark.torch

@@ -30,7 +30,7 @@ def unknown_spelling(program: Program, thing: str) -> Refusal:
         example = f'{thing} = "{flag}"'
     return Refusal(
         f"{program.script.path.name} does not show how it takes its {thing.replace('_', ' ')}.",
-        f"State it in {program.codebase.root / 'mimtrain.toml'} or a --dialect file, like: {example}",
+        f"State it in {program.dialect_file}, like: {example}",
     )
 
 
@@ -105,7 +105,7 @@ class Arguments:
                 return Occurrence(range(index, index + 2), [following])
         return Occurrence(alone, [])
 
-    def _last_value(self, spelling: str) -> str | None:
+    def last_value(self, spelling: str) -> str | None:
         own = self._occurrences(spelling)
         if own and own[-1].values:
             return own[-1].values[0]
@@ -119,32 +119,36 @@ class Arguments:
         """The user's own value for something the dialect spells, such as `work_dir`."""
         spelling = self.dialect.spelling(thing)
         if spelling.is_flag:
-            value = self._last_value(spelling.flag)
+            value = self.last_value(spelling.flag)
             if value is not None:
                 return value
         if spelling.key:
-            return self._given_override(spelling.key)
+            return self.given_override(spelling.key)
         return None
 
-    def _given_override(self, key: str) -> str | None:
+    def given_override(self, key: str) -> str | None:
         if self.dialect.overrides == "flags" and self.has(f"--{key}"):
-            return self._last_value(f"--{key}")
+            return self.last_value(f"--{key}")
+        return self.given_overrides().get(key)
+
+    def given_overrides(self) -> dict[str, str]:
+        """The user's own, in any style but `flags`. The last of a key counts."""
+        name = self.dialect.overrides_flag.rstrip("=")
         words = []
         for group in self.groups:
-            words += group.values if group.flag else group.words
-        # From the end, since the last one counts.
+            if group.flag and (name in group.flag.names or (group.flag.takes_several and not name)):
+                words += group.values
+            elif not group.flag and not group.words[0].startswith("--"):
+                words += group.words
         if self.dialect.overrides == "pairs":
-            for index in reversed(range(len(words) - 1)):
-                if words[index] == key:
-                    return words[index + 1]
-            return None
-        if key in self.overrides:
-            return self.overrides[key]
-        for word in reversed(words):
-            name, equals, value = word.partition("=")
-            if equals and name == key:
-                return value
-        return None
+            paired = words[len(words) % 2 :]  # an odd one is the script's own first argument
+            return dict(zip(paired[::2], paired[1::2]))
+        found = {}
+        for word in words:
+            key, equals, value = word.partition("=")
+            if equals:
+                found[key] = value
+        return {**found, **self.overrides}
 
     def drop(self, spelling: str) -> None:
         """Remove the user's every use of a flag, with its values."""

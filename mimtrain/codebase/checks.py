@@ -11,11 +11,30 @@ from typing import Sequence
 
 from ..errors import Refusal, did_you_mean
 from .known import known_codebases
+from .lookup import installed_codebases
 from .program import Program
 from .requirements import asserted_ranges, imported_unconditionally, module_folder, module_version, satisfies
 from .script import Group, looks_like_flag
 
 ENGINES = ("mmengine", "mmcv")
+
+
+def check_is_script(program: Program, given: str) -> None:
+    if not program.codebase.script or not program.script.is_config:
+        return
+    scope = re.search(r"""default_scope *= *['"](\w+)|['"](\w+)::""", program.script.text)
+    installed = [codebase.name for codebase in installed_codebases() if codebase.name != "demo"]
+    package = "PACKAGE"
+    if scope:
+        package = scope[1] or scope[2]
+    elif os.path.exists("tools/train.py") or os.path.exists("train.py"):
+        package = "."
+    elif len(installed) == 1:
+        package = installed[0]
+    raise Refusal(
+        f"{given} is a config, not a script.",
+        f"Name the codebase first: mimtrain train {package} {shlex.quote(given)}",
+    )
 
 
 def check_flags(program: Program, groups: Sequence[Group]) -> None:

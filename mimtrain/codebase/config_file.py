@@ -14,6 +14,7 @@ from typing import Any, Mapping
 
 from ..errors import Refusal
 from ..tomlfile import parse_toml
+from .derived import note_python_uses, note_yaml_uses
 from .lookup import find_codebase
 from .syntax import is_name, parse_python
 
@@ -29,6 +30,7 @@ class ConfigFile:
     values: Any = UNKNOWN
     files: list[Path] = field(default_factory=list)  # itself and its bases
     problem: Refusal | None = None
+    uses: dict[str, list[str]] = field(default_factory=dict)  # for a variable: the keys computed from it
 
     def get(self, key: str) -> Any:
         """None if the key is surely absent."""
@@ -61,24 +63,24 @@ def read_config(path: Path) -> ConfigFile:
     """A config merged with its bases. What is wrong with it is kept in `problem`, and not raised."""
     config = ConfigFile()
     try:
-        config.values = _with_bases(path, config.files, ())
+        config.values = _with_bases(path, config, ())
     except Refusal as problem:
         config.problem = problem
     return config
 
 
-def _with_bases(path: Path, files: list[Path], including: tuple[Path, ...]) -> Any:
+def _with_bases(path: Path, config: ConfigFile, including: tuple[Path, ...]) -> Any:
     if path in including:
         raise Refusal(f"{path} is its own `_base_`.", "Remove the loop.")
-    files.append(path)
+    config.files.append(path)
     if path.stat().st_size > LIMIT:
         return UNKNOWN
     data = path.read_bytes()
-    values = _parse(data, path)
+    values = _parse(data, path, config.uses)
     for imported in _imported_bases(data, path):
-        if imported not in files:
+        if imported not in config.files:
             with suppress(Refusal):
-                _with_bases(imported, files, ())  # only to list its files
+                _with_bases(imported, config, ())  # only to list its files
     if not isinstance(values, dict):
         return UNKNOWN
     if OTHER_BASE_KEYS.intersection(values):
@@ -91,7 +93,7 @@ def _with_bases(path: Path, files: list[Path], including: tuple[Path, ...]) -> A
         inherited = UNKNOWN
         found = _find_base(base, path)
         if found:
-            inherited = _with_bases(found, files, (*including, path))
+            inherited = _with_bases(found, config, (*including, path))
         merged = _merge(merged, inherited)
     return _merge(merged, values)
 
@@ -159,12 +161,17 @@ def _merge(base: Any, update: Any) -> Any:
     return merged
 
 
-def _parse(data: bytes, path: Path) -> Any:
+def _parse(data: bytes, path: Path, uses: dict[str, list[str]]) -> Any:
     try:
         if path.suffix == ".py":
-            return _python(data, path)
+            tree = parse_python(data, path)
+            note_python_uses(tree, uses)
+            return _python(tree)
         if path.suffix in DATA_SUFFIXES:
-            return _parse_data(data, path.suffix)
+            values = _parse_data(data, path.suffix)
+            if path.suffix in (".yaml", ".yml") and values is not UNKNOWN:
+                note_yaml_uses(data, uses)
+            return values
         return UNKNOWN
     except (SyntaxError, ValueError) as error:
         # Other encodings and extensions of the format are for the script to read.
@@ -205,10 +212,10 @@ def _parse_data(data: bytes, suffix: str) -> Any:
     return documents[0]
 
 
-def _python(data: bytes, path: Path) -> Any:
+def _python(tree: ast.Module) -> Any:
     values: dict[Any, Any] = {}
     only_assigns = True
-    for node in parse_python(data, path).body:
+    for node in tree.body:
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             continue  # a docstring
         if isinstance(node, ast.Assign) and all(isinstance(target, ast.Name) for target in node.targets):

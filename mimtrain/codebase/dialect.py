@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -15,6 +16,10 @@ BUILT_IN = Path(__file__).parent.parent / "dialects"
 FORMAT = 1
 RANK_PLACEHOLDERS = ("rank", "local_rank", "world_size", "nodes", "device", "master_addr")
 PLACEHOLDERS = (*RANK_PLACEHOLDERS, "port", "run", "group", "stem", "package", "repeat")
+USUAL_CHECKPOINTS = (
+    *("**/*.pth", "**/*.pt", "**/*.ckpt", "**/*.pth.tar"),
+    *("**/checkpoint-[0-9]*", "**/optimizer.bin", "**/random_states_*.pkl", "**/*.distcp"),
+)
 CHOICES = {
     "overrides": ("flag", "repeated", "pairs", "assignments", "flags", "rewrite", "none"),
     "ranks": ("launcher", "script"),
@@ -71,10 +76,12 @@ class Dialect:
     resume: str = ""
     resume_key: str = ""
     resume_value: str = ""
+    resumes_if: Sequence[str] = ()
     local_rank: str = ""
     repeat_args: Sequence[str] = ()
-    checkpoints: Sequence[str] = ("**/*.pth", "**/*.pt", "**/*.ckpt")
-    dead_end_checkpoints: Sequence[str] = ()
+    checkpoints: Sequence[str] = USUAL_CHECKPOINTS
+    dead_end_checkpoints: Sequence[str] = ("**/*.safetensors", "**/pytorch_model*.bin")
+    checkpoint_pointers: Sequence[str] = ("last_checkpoint",)
     checkpoint_loader: str = ""
     scalars: Sequence[str] = ("**/scalars.json", "**/*.jsonl", "**/metrics.csv")
     metrics: Sequence[str] = ()
@@ -193,8 +200,7 @@ def _is_pattern(path: Path) -> bool:
     return bool(path.parts) and stars_stand_alone and not path.is_absolute()
 
 
-def _stated(path: Path) -> dict[str, Any]:
-    """The file's dialect keys, after those of the dialect that it extends."""
+def _own_keys(path: Path) -> dict[str, Any]:
     stated = {}
     settings = []
     if path.name == PROJECT_FILE:
@@ -208,9 +214,15 @@ def _stated(path: Path) -> dict[str, Any]:
             hint = did_you_mean(key, [*KEYS, *settings], "docs/own-codebase.md lists the keys.")
             raise Refusal(f"{path}: unknown key `{written}`.", hint)
     stated.pop("format", None)
-    if "extends" in stated:
-        return {**_named(stated.pop("extends"), f"{path}: `extends` names"), **stated}
     return stated
+
+
+def _with_base(own: dict[str, Any], path: Path) -> dict[str, Any]:
+    """A file's keys, after those of the dialect that it extends."""
+    keys = dict(own)
+    if "extends" in keys:
+        return {**_named(keys.pop("extends"), f"{path}: `extends` names"), **keys}
+    return keys
 
 
 def _named(name: str, subject: str) -> dict[str, Any]:
@@ -218,19 +230,34 @@ def _named(name: str, subject: str) -> dict[str, Any]:
     if name.lower() not in names:
         hint = did_you_mean(name, names, f"Built in: {', '.join(names)}. --dialect also takes a TOML file.")
         raise Refusal(f"{subject} an unknown dialect, {name!r}.", hint)
-    return {"name": name.lower(), **_stated(BUILT_IN / f"{name.lower()}.toml")}
+    path = BUILT_IN / f"{name.lower()}.toml"
+    return {**_with_base(_own_keys(path), path), "name": name.lower()}
 
 
-def stated_keys(choice: str | None, cwd: Path, folders: Iterable[Path]) -> dict[str, Any]:
-    """From --dialect, else from the first mimtrain.toml in `folders`."""
+class Stated(NamedTuple):
+    keys: dict[str, Any]
+    sources: dict[str, Path]  # the file of each key that stands in it, and is not from a built-in dialect
+
+
+def stated_keys(choice: str | None, cwd: Path, files: Iterable[Path]) -> Stated:
+    """From --dialect, else from those of `files` that exist, the last one winning."""
+    if choice and not (cwd / choice).is_file():
+        return Stated(_named(choice, "--dialect names"), {})
+    stated = Stated({}, {})
+    for path in [cwd / choice] if choice else filter(Path.is_file, files):
+        own = _own_keys(path)
+        stated.keys.update(_with_base(own, path))
+        stated.sources.update(dict.fromkeys(own, path))
     if choice:
-        if (cwd / choice).is_file():
-            return {"name": choice, **_stated(cwd / choice)}
-        return _named(choice, "--dialect names")
-    for folder in folders:
-        if (folder / PROJECT_FILE).is_file():
-            return _stated(folder / PROJECT_FILE)
-    return {}
+        stated.keys.setdefault("name", choice)
+    return stated
+
+
+def names_own_script(path: Path) -> bool:
+    """Whether a project file is about the codebase in its own folder."""
+    if any(os.path.exists(path.parent / name) for name in ("train.py", "tools/train.py")):
+        return True
+    return path.is_file() and bool({"script", "module"} & set(read_toml(path)))
 
 
 def recognised_keys(source: str, folders: Sequence[Path]) -> dict[str, Any]:

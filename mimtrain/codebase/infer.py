@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, Collection
 
 from .dialect import Dialect
 from .script import REMAINDER, Flag, Script
@@ -102,12 +102,15 @@ def _rank_args(script: Script) -> list[str]:
     return ["--rank={rank}", world_size + "={world_size}"]
 
 
-def complete(dialect: Dialect, script: Script) -> Dialect:
+def complete(dialect: Dialect, script: Script, stated: Collection[str] = ()) -> Dialect:
     """The dialect, with its empty keys filled in where the script shows them."""
     found: dict[str, Any] = {key: declared(script, flags) for key, flags in USUAL_FLAGS.items()}
     for key, pattern in POSITIONALS.items():
         if any(re.fullmatch(pattern, flag.names[0], re.IGNORECASE) for flag in script.positionals):
             found[key] = "positional"
+    resume = script.flag(found["resume"])
+    if "resume_key" in stated and not (resume and resume.arity == 0):
+        del found["resume"]
     if _local_rank_is_fallback(script):
         del found["local_rank"]
     if found["port"] == "--port" and not _port_is_for_ranks(script):

@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Collection
 
 from ..errors import Refusal
 from ..model.verbs import Verb
 from ..notes import note
+from ..tomlfile import PROJECT_FILE
 from . import infer
-from .dialect import Dialect, recognised_keys, stated_keys
+from .dialect import Dialect, names_own_script, recognised_keys, stated_keys
+from .effects import check_effects
 from .lookup import Codebase
 from .script import Script
 from .search import files_under, pick
@@ -21,6 +24,8 @@ class Program:
     codebase: Codebase
     script: Script
     dialect: Dialect
+    stated: Collection[str] = ()  # the keys that stand in a user's or the codebase's own file
+    dialect_file: str = "a --dialect file"  # where the user can state more
 
     def is_config_flag(self, key: str) -> bool:
         """Whether `--key` or `-key` is the flag that takes the script's config."""
@@ -120,7 +125,8 @@ def load_program(codebase: Codebase, verb: Verb, choice: str | None, cwd: Path, 
     folders = [codebase.root]
     if codebase.package:
         folders.append(codebase.package)
-    keys = stated_keys(choice, cwd, folders)
+    files = _dialect_files(folders, cwd)
+    keys, sources = stated_keys(choice, cwd, files)
     path = _tool_path(codebase, tool) if verb.names_tool else _entry_path(codebase, verb, Dialect(**keys))
     script = _read_script(path, codebase)
     if "name" not in keys:
@@ -130,4 +136,25 @@ def load_program(codebase: Codebase, verb: Verb, choice: str | None, cwd: Path, 
         dialect = _for_other_scripts(dialect)
     elif codebase.script:
         dialect = replace(dialect, module="")
-    return Program(codebase, script, infer.complete(dialect, script))
+    dialect = infer.complete(dialect, script, sources)
+    if verb.trains:
+        check_effects(dialect, script, sources)
+    return Program(codebase, script, dialect, set(sources), _file_to_advise(codebase, choice, cwd, files))
+
+
+def _dialect_files(folders: list[Path], cwd: Path) -> list[Path]:
+    """The codebase's own, then the launch folder's, unless that one is about another codebase."""
+    files = [folder / PROJECT_FILE for folder in folders if (folder / PROJECT_FILE).is_file()][:1]
+    if cwd not in folders and not names_own_script(cwd / PROJECT_FILE):
+        files.append(cwd / PROJECT_FILE)
+    return files
+
+
+def _file_to_advise(codebase: Codebase, choice: str | None, cwd: Path, files: list[Path]) -> str:
+    if choice:
+        return choice if (cwd / choice).is_file() else f'a --dialect file with extends = "{choice}"'
+    if not codebase.package and codebase.name != "demo" and "site-packages" not in codebase.root.parts:
+        return str(codebase.root / PROJECT_FILE)
+    if cwd == codebase.root or cwd / PROJECT_FILE in files:
+        return str(cwd / PROJECT_FILE)
+    return "a --dialect file"

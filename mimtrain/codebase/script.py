@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Iterator, NamedTuple, Sequence
 
 from ..errors import Refusal
-from .syntax import literal_text, method_name, parse_python, receiver
+from .syntax import is_name, literal_text, method_name, parse_python, receiver
 
 NO_VALUE = ("store_true", "store_false", "store_const", "append_const", "count", "help", "version")
 REMAINDER = "..."
@@ -34,6 +34,19 @@ class Flag:
     @property
     def is_positional(self) -> bool:
         return not self.names[0].startswith("-")
+
+    @property
+    def destination(self) -> str:
+        """The attribute that it sets."""
+        longest = next((name for name in self.names if name.startswith("--")), self.names[0])
+        return str(self.keywords.get("dest") or longest.lstrip("-").replace("-", "_"))
+
+    @property
+    def takes_path(self) -> bool:
+        """False only where its type, choices or default show that it does not."""
+        if self.arity == 0 or "choices" in self.keywords:
+            return False
+        return not re.search(r"(?i)^int$|^float$|bool|^eval$", str(self.keywords.get("type")))
 
     @property
     def arity(self) -> int | str:
@@ -163,6 +176,44 @@ class Script:
                 if name in flag.names:
                     return flag
         return None
+
+    def off_switch(self, flag: Flag) -> str | None:
+        """The word that undoes a switch, if the script has one."""
+        for name in flag.names:
+            if name.startswith("--no-") and name != flag.names[0]:
+                return name
+        for other in self.flags:
+            is_opposite = {flag.keywords.get("action"), other.keywords.get("action")} == {
+                "store_true",
+                "store_false",
+            }
+            if is_opposite and other.destination == flag.destination:
+                return other.names[0]
+        return None
+
+    def default_of(self, flag: Flag) -> object:
+        """`...` if only running the script would tell."""
+        for call in self._methods("set_defaults"):
+            for keyword in call.keywords:
+                if keyword.arg == flag.destination:
+                    return _value(keyword)
+        return flag.keywords.get("default")
+
+    @property
+    def is_config(self) -> bool:
+        """Whether it only sets values, as a config does, and would train nothing."""
+        assigned = [
+            target for node in self.tree.body if isinstance(node, ast.Assign) for target in node.targets
+        ]
+        if any(is_name(target, "_base_") for target in assigned) or re.search(
+            r"(?m)^with read_base\(\):", self.text
+        ):
+            return True
+        statements = [
+            node for node in self.tree.body if not (isinstance(node, ast.Expr) and literal_text(node.value))
+        ]
+        only_assigns = all(isinstance(node, ast.Assign) for node in statements)
+        return bool(assigned) and only_assigns and all(is_name(call.func, "dict") for call in self.calls)
 
     @property
     def takes_remainder(self) -> bool:

@@ -62,9 +62,8 @@ def matching(wanted: str, names: Sequence[str]) -> list[str]:
     whole = [name for name in found if name.rpartition(".")[0] == wanted]
     if whole:
         return whole
-    # A fragment never ties with a config that can be trained.
-    trainable = [name for name in found if "_base_/" not in name]
-    return trainable or found
+    # A fragment cannot be trained, so only its own folder's name asks for one.
+    return [name for name in found if "_base_/" not in name or "_base_/" in wanted]
 
 
 def shortest_name(name: str, among: Sequence[str]) -> str:
