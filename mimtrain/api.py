@@ -13,7 +13,7 @@ from .model.options import OPTIONS, Options, check_options
 from .model.reply import Reply
 from .model.verbs import Verb
 from .notes import listening
-from .settings import make_request
+from .settings import make_request, script_words
 from .ui import messages
 
 if TYPE_CHECKING:
@@ -158,13 +158,20 @@ def resume(
     port: int | None = None,
     srun_args: Words = None,
     work_dir: Name | None = None,
+    other_args: Sequence[object] = (),
     **options: Unpack[Options],
 ) -> Result:
     """Continue a run, by default the latest, from its latest whole checkpoint."""
     changes = _given(locals())
     from .records.store import find_run
 
-    return _result(lambda: dispatch.resume(find_run(Path.cwd(), run), check_options("resume", changes), ()))
+    def action() -> Reply:
+        options = check_options("resume", changes)
+        return dispatch.resume(
+            find_run(Path.cwd(), run), options, script_words(other_args), after_dashes=True
+        )
+
+    return _result(action)
 
 
 def install(package: str, *, yes: bool = False) -> Result:

@@ -21,10 +21,11 @@ from .model.verdict import Verdict
 from .notes import listening, note
 from .plan.job import Job, note_taken_flags, prepare
 from .plan.preview import preview
-from .plan.resuming import can_resume, trust_variables
+from .plan.resuming import can_resume, loaded_paths, trust_variables
 from .ui import messages
 
 if TYPE_CHECKING:
+    from .plan.attempt_spec import ResumePoint
     from .records.run import Run
 
 # The rest is imported where it is used, so that a dry run does not pay for it.
@@ -40,10 +41,12 @@ def perform(request: Request, earlier: Run | None = None, taken_flags: tuple[str
         from .supervise.tested import with_checkpoint
 
         job = with_checkpoint(job)
-    checkpoint = _check_resumable(job, earlier) if earlier else None
+    elif request.verb.trains:
+        job = _as_training(job, is_new=not earlier)
+    point = _check_resumable(job, earlier) if earlier else None
     if request.dry_run:
-        env = trust_variables(job) if checkpoint or job.trusts_checkpoint else {}
-        return Reply.output(preview(job, earlier.folder if earlier else None, checkpoint, env))
+        env = trust_variables(job) if point or job.trusts_checkpoint else {}
+        return Reply.output(preview(job, earlier.folder if earlier else None, point, env))
     from .supervise import admission, detach
 
     run = admission.admit(job, earlier)
@@ -53,10 +56,12 @@ def perform(request: Request, earlier: Run | None = None, taken_flags: tuple[str
     return _carry_out(job, run)
 
 
-def resume(run: Run, changes: Mapping[str, object], args: Sequence[str]) -> Reply:
+def resume(
+    run: Run, changes: Mapping[str, object], args: Sequence[str] = (), after_dashes: bool = False
+) -> Reply:
     from .supervise.resume import resumed_request
 
-    return perform(resumed_request(run, changes, args), run)
+    return perform(resumed_request(run, changes, args, after_dashes), run)
 
 
 def take_over(folder: Path, pasted: Request | None = None) -> Reply:
@@ -65,7 +70,7 @@ def take_over(folder: Path, pasted: Request | None = None) -> Reply:
     from .supervise import admission
 
     if pasted:
-        admission.admit_batch_job(prepare(pasted), folder)
+        admission.admit_batch_job(_as_training(prepare(pasted), is_new=True), folder)
     run = Run.load(folder)
     try:
         if not run.state.is_live:  # its cluster has started the job again
@@ -109,7 +114,22 @@ def _prepare_or_install(request: Request, trial: Trial | None) -> Job:
         ) from None
 
 
-def _check_resumable(job: Job, earlier: Run) -> Path | None:
+def _as_training(job: Job, is_new: bool) -> Job:
+    if job.request.max_restarts and not can_resume(job):
+        name = job.program.script.path.name
+        note(f"{name} cannot resume, so --max-restarts applies only until its first checkpoint")
+    if loaded_paths(job):
+        from .supervise.tested import with_trust
+
+        job = with_trust(job)
+    if is_new and job.work_dir and job.work_dir.is_dir():
+        from .supervise.work_dirs import with_unused_work_dir
+
+        job = with_unused_work_dir(job)
+    return job
+
+
+def _check_resumable(job: Job, earlier: Run) -> ResumePoint | None:
     """Refuse now rather than after the queue."""
     from .supervise.continuation import plan_resume
 
@@ -121,12 +141,13 @@ def _check_resumable(job: Job, earlier: Run) -> Path | None:
 def _perform_sweep(job: Job) -> Reply:
     from .supervise import detach
     from .sweep import search
+    from .sweep.admission import admit_sweep
 
     job = search.with_folder(job)
     trials = search.plan(job)
     if job.request.dry_run:
         return Reply.output(search.list_commands(trials))
-    sweep = search.admit(job)
+    sweep = admit_sweep(job, trials)
     if job.request.detach and not job.launcher.queue:  # a queue takes the trials one by one
         detach.hand_over(job, sweep)
         return Reply.output(sweep.id)

@@ -72,6 +72,18 @@ def load_settings(folder: Path) -> dict[str, Setting]:
     return found
 
 
+def script_words(args: Sequence[object]) -> list[str]:
+    if not isinstance(args, (list, tuple)):
+        raise Refusal(f"other_args must be a list, not {args!r}.", "Write it like ['--seed', '1'].")
+    return [_word(word) for word in args]
+
+
+def _word(value: object) -> str:
+    if "\0" in str(value):
+        raise Refusal("An argument holds a NUL character, which no command can take.", "Remove it.")
+    return str(value)
+
+
 def make_request(
     verb: str, package: object, config: object, args: Sequence[object], options: Mapping[str, Any]
 ) -> Request:
@@ -85,12 +97,14 @@ def make_request(
     if "partition" in settings and "partition" not in typed and not launcher_is_stated:
         partition, source = settings["partition"]
         note(f"partition {partition} (from {source}); `-l none` runs here")
-    if not isinstance(args, (list, tuple)):
-        raise Refusal(f"other_args must be a list, not {args!r}.", "Write it like ['--seed', '1'].")
-    words = [str(word) for word in args]
-    if any("\0" in word for word in [*words, str(package), str(config)]):
-        raise Refusal("An argument holds a NUL character, which no command can take.", "Remove it.")
+    words = script_words(args)
     values = {**{name: setting.value for name, setting in settings.items()}, **typed}
     return Request(
-        Verb(verb), str(package), str(config) if config else None, words, os.getcwd(), list(typed), **values
+        Verb(verb),
+        _word(package),
+        _word(config) if config else None,
+        words,
+        os.getcwd(),
+        list(typed),
+        **values,
     )

@@ -50,7 +50,9 @@ def test_what_runs_beside_a_script_needs_only_the_standard_library():
         assert "site-packages" not in origin
 
 
-@pytest.mark.parametrize("policy", ["supervise/stopping", "supervise/retrying", "launchers/slurm/endings"])
+@pytest.mark.parametrize(
+    "policy", ["supervise/stopping", "supervise/going_on", "supervise/retrying", "launchers/slurm/endings"]
+)
 def test_policies_touch_no_process_clock_or_file(policy):
     source = (SOURCE / f"{policy}.py").read_text()
     assert not re.search(r"(?m)^(import|from) (os|subprocess|time|pathlib|socket)\b", source)

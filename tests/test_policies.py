@@ -15,7 +15,7 @@ from mimtrain.model.verdict import Verdict
 from mimtrain.rank.messages import Instructions, OnFailure, Report, ServerAddress
 from mimtrain.rank.slots import AttemptFolder
 from mimtrain.supervise import retrying
-from mimtrain.supervise.retrying import Allowance, Retry
+from mimtrain.supervise.retrying import Allowance, Facts, Retry
 from mimtrain.supervise.stopping import Action, Course, Limits, Phase, Sight, next_step
 
 LIMITS = Limits(grace=100, warning=40)
@@ -160,14 +160,27 @@ def failed(cause=None):
         (failed(), Allowance(3, 1), Retry.RESTART),
         (failed("gpu-memory"), Allowance(0, 1), Retry.RESTART),
         (failed("bad-flag"), Allowance(3, 1), None),
-        (failed("port-in-use"), Allowance(1, 0), Retry.NEW_PORT),
-        (failed("port-in-use"), Allowance(0, 0), None),
+        (failed("port-in-use"), Allowance(1, 0), None),
         (Verdict(State.STOPPED, 143), Allowance(3, 1), None),
         (Verdict(State.SUCCEEDED, 0), Allowance(3, 1), None),
     ],
 )
 def test_retrying(verdict, left, expected):
-    assert retrying.choose_retry(verdict, left) is expected
+    assert retrying.choose_retry(verdict, Facts(), left) is expected
+
+
+@pytest.mark.parametrize(
+    ("cause", "facts", "left", "expected"),
+    [
+        ("port-in-use", Facts(lost_our_port=True), Allowance(1, 0), Retry.NEW_PORT),
+        ("port-in-use", Facts(lost_our_port=True), Allowance(0, 0), None),
+        ("port-in-use", Facts(made_progress=True, lost_our_port=True), Allowance(1, 0), None),
+        ("missing-data", Facts(), Allowance(0, 1), None),
+        ("missing-data", Facts(made_progress=True), Allowance(0, 1), Retry.RESTART),
+    ],
+)
+def test_retrying_by_what_the_attempt_did(cause, facts, left, expected):
+    assert retrying.choose_retry(failed(cause), facts, left) is expected
 
 
 @pytest.mark.parametrize(

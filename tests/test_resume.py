@@ -33,7 +33,7 @@ def test_a_checkpoint_that_the_crash_cut_off_is_passed_over(lab, kept):
 
 def test_another_runs_checkpoint_is_not_taken(lab, crashed):
     first = lab.json("show")["id"]
-    assert "`mimtrain resume`" in lab.run("train", ".", "--steps=0").stderr
+    lab.run("train", ".", "--steps=0", "--reuse-work-dir")
     done = lab.run("resume")
     assert done.stdout == "from step 0\n"
     assert "starting as the first attempt did" in done.stderr
@@ -79,7 +79,7 @@ def test_a_checkpoint_that_nothing_describes_is_kept_and_can_be_stated(lab, name
 
 def test_a_later_runs_checkpoints_are_not_overwritten(lab, crashed):
     first = lab.json("show")["id"]
-    lab.run("train", ".", "--steps=1")
+    lab.run("train", ".", "--steps=1", "--reuse-work-dir")
     assert "has since saved" in lab.refusal("resume", first)
     shutil.copytree(lab / "out", lab / "copy")
     assert lab.run("resume", first, "--work-dir=copy").stdout == "from step 2\n"

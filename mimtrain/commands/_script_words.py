@@ -55,6 +55,7 @@ class LaunchCommand(click.Command):
             messages.output(ctx.get_help() + _script_help(str(self.name), names))
             ctx.exit()
         ctx.meta.update(script_args=rest, taken=tuple(word for word in ours if word in takes_value))
+        ctx.meta["has_dashes"] = "--" in args
         return super().parse_args(ctx, [*names, *ours])
 
 

@@ -15,6 +15,7 @@ class Cause(NamedTuple):
     pattern: str
     next_step: str
     repeats: bool = False
+    may_pass: bool = False
 
 
 @functools.lru_cache(maxsize=None)

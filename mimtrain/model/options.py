@@ -15,7 +15,7 @@ LAUNCHERS = ("none", "pytorch", "slurm", "mpi", "spawn")
 LAUNCHING = ("train", "test", "run", "resume", "gridsearch")
 TRAINING = ("train", "resume", "gridsearch")
 SWEEP = ("gridsearch",)
-ONE_CALL_ONLY = ("detach", "dry_run", "yes")
+ONE_CALL_ONLY = ("detach", "dry_run", "yes", "reuse_work_dir")
 
 
 @dataclass(frozen=True)
@@ -140,6 +140,12 @@ class Request:
         "--show-ranks", "LIST", names, "Ranks to show on the console, or `all`.", setting=True
     )
     cold: bool = _flag("--cold", "Start every rank as a new interpreter.", setting=True)
+    reuse_work_dir: bool = _flag(
+        "--reuse-work-dir",
+        "Overwrite the checkpoints that the work dir holds.",
+        verbs=("train", "resume"),
+        setting=True,
+    )
     no_check: bool = _flag("--no-check", "Skip the checks before the launch.")
     detach: bool = _flag("--detach", "Print the run's id and return; under Slurm, submit a batch job.")
     dry_run: bool = _flag("--dry-run", "Print the command and do nothing.")
@@ -188,6 +194,8 @@ class Request:
         for name, value in self.stored().items():
             if name in OPTIONS and self.verb in OPTIONS[name].verbs:
                 line.append(OPTIONS[name].spelt(value))
+        if self.reuse_work_dir:
+            line.append("--reuse-work-dir")
         line.append(self.package)
         if self.config:
             line.append(self.config)
@@ -245,6 +253,7 @@ class Options(TypedDict, total=False):
     max_restarts: int
     show_ranks: Names
     cold: bool
+    reuse_work_dir: bool
     no_check: bool
     detach: bool
     dry_run: bool

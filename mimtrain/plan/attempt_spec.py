@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Mapping
+from typing import Mapping, NamedTuple
 
 from ..codebase.dialect import RANK_PLACEHOLDERS
 from ..rank.identity import LOOPBACK, escape
@@ -14,13 +14,18 @@ from .job import Job
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
+class ResumePoint(NamedTuple):
+    path: Path | None  # None where the script finds its own
+    by_rank: tuple[str, int, str] | None = None  # the path before a rank's number, its digits, and the rest
+
+
 @dataclass(frozen=True)
 class AttemptSpec:
     run: str
     number: int
     folder: Path
     port: int
-    resume_from: Path | None = None
+    resume_from: ResumePoint | None = None
     env: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -43,19 +43,31 @@ def build_command(job: Job, attempt: AttemptSpec, supervised: bool) -> Command:
     if _has_scheduler(job):
         folder = dialect.rank_folder.replace("{rank}", SCHEDULER)
         scheduler = keeper({**dialect.rank_env, **dialect.scheduler_env}, folder)
-    needs_keeper = supervised or by_rank or variables or dialect.rank_folder
+    resumes_by_rank = attempt.resume_from and attempt.resume_from.by_rank
+    needs_keeper = supervised or by_rank or variables or dialect.rank_folder or resumes_by_rank
     env = _environment(job, attempt)
     spec = RankSpec(
         job.place,
         attempt.port,
         job.name,
         keeper=keeper(variables, dialect.rank_folder),
-        script=[*map(escape, before), *by_rank, *map(escape, after)],
+        script=[*_templates(before, attempt), *by_rank, *_templates(after, attempt)],
         bare_script=None if needs_keeper else [*before, *after],
         scheduler=scheduler,
         variables=[*env, INSTRUCTIONS_VARIABLE] if supervised else list(env),
     )
     return replace(job.launcher.command(spec), env=env, unset=job.launcher.leftovers(), files=files)
+
+
+def _templates(words: Sequence[str], attempt: AttemptSpec) -> list[str]:
+    """For the keeper. Of a checkpoint that is a file for each rank, each gets its own."""
+    templates = [escape(word) for word in words]
+    point = attempt.resume_from
+    if not point or not point.by_rank:
+        return templates
+    start, digits, end = point.by_rank
+    own = escape(start) + "@{rank" + str(digits) + "}" + end.replace("@{", "@{at}{")
+    return [word.replace(escape(str(point.path)), own) for word in templates]
 
 
 def check_spellable(job: Job) -> None:

@@ -10,6 +10,7 @@ from .. import host, launchers
 from ..codebase import checks
 from ..codebase.arguments import Arguments
 from ..codebase.config_file import ConfigFile, read_config
+from ..codebase.keys import check_overrides
 from ..codebase.lookup import find_codebase
 from ..codebase.program import Program, load_program
 from ..errors import Refusal
@@ -85,10 +86,22 @@ class Job:
         return dialect.default_work_dir.replace("{stem}", self.stem)
 
     @property
-    def exclusive_work_dir(self) -> Path | None:
-        """The work dir, if no other run may use it meanwhile."""
-        is_shared = self.program.dialect.shared_work_dir and not self.assigned_work_dir
-        if is_shared or self.place.first_rank or not self.request.verb.trains:
+    def names_work_dir(self) -> bool:
+        """Whether the user chose it, on the command line or in the config."""
+        if self.assigned_work_dir or self.arguments().given("work_dir"):
+            return True
+        key = self.program.dialect.work_dir_key
+        return bool(key) and isinstance(self.contents.get(key), str)
+
+    @property
+    def shares_work_dir(self) -> bool:
+        """Whether the script makes a folder of its own in there for each run."""
+        return self.program.dialect.shared_work_dir and not self.assigned_work_dir
+
+    @property
+    def claimed_work_dir(self) -> Path | None:
+        """The work dir, if this mimtrain is the one to claim it."""
+        if self.place.first_rank or not self.request.verb.trains:
             return None
         return self.work_dir
 
@@ -110,6 +123,8 @@ def prepare(request: Request, trial: Trial | None = None) -> Job:
     cwd = Path(request.cwd)
     codebase = find_codebase(request.package, cwd)
     program = load_program(codebase, request.verb, request.dialect, cwd, request.config or "")
+    if request.verb.trains and not request.no_check:
+        checks.check_is_script(program, request.package)
     choice = choose_config(request, program)
     launcher = launchers.choose(request, program)
     contents = read_config(choice.path) if choice.path else ConfigFile()
@@ -146,6 +161,7 @@ def _check(job: Job) -> None:
     checks.check_flags(job.program, job.arguments().groups)
     if job.contents.problem:
         raise job.contents.problem
+    check_overrides(job.program, job.contents, job.arguments().given_overrides())
     if not job.request.dry_run:  # a command can be printed for another environment
         checks.check_engine(job.program, job.cwd)
     work_dir = job.work_dir

@@ -8,7 +8,7 @@ from typing import Mapping
 
 from ..launchers.queue import Batch
 from ..records.store import new_id, runs_folder
-from .attempt_spec import AttemptSpec, choose_port
+from .attempt_spec import AttemptSpec, ResumePoint, choose_port
 from .command import build_command
 from .job import Job
 
@@ -22,11 +22,14 @@ def batch_for(job: Job) -> Batch:
 
 
 def preview(
-    job: Job, folder: Path | None = None, checkpoint: Path | None = None, env: Mapping[str, str] | None = None
+    job: Job,
+    folder: Path | None = None,
+    point: ResumePoint | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> str:
     folder = folder or runs_folder(job.cwd) / new_id()
     if job.request.detach and job.launcher.queue:
         return job.launcher.queue.script(batch_for(job), folder).rstrip("\n")
     scratch = folder.with_name(".dry-runs") / folder.name
-    attempt = AttemptSpec(folder.name, 1, scratch, choose_port(job), checkpoint, env or {})
+    attempt = AttemptSpec(folder.name, 1, scratch, choose_port(job), point, env or {})
     return build_command(job, attempt, supervised=False).shell()

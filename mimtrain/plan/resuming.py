@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
+from typing import Sequence
 
 from ..codebase.arguments import Arguments
+from ..codebase.config_file import UNKNOWN
 from ..codebase.requirements import module_folder
 from .job import Job
+
+OFF = ("", "false", "none", "null", "0")
 
 
 def _resumes_by_switch(job: Job) -> bool:
@@ -28,12 +33,83 @@ def can_resume(job: Job) -> bool:
         return True
     if not job.arguments().can_set("resume"):
         return False
-    # Without its flag, a key such as `load_from` would load the weights and count from zero.
-    by_key = dialect.overrides == "rewrite" and job.contents.get(dialect.resume_key) is not None
-    return dialect.resume.startswith("-") or by_key or "resume" in dialect.resume_key
+    flag = job.program.script.flag(dialect.resume.rstrip("="))
+    if flag and not flag.takes_path and not dialect.resume_value:
+        return False
+    if dialect.resume.startswith("-") or "resume_key" in job.program.stated or dialect.overrides == "rewrite":
+        return True
+    # Without its flag, a built-in dialect's key such as `load_from` loads the weights and counts from 0.
+    return not dialect.resumes_if
 
 
-def add_resume(job: Job, checkpoint: Path, arguments: Arguments) -> None:
+def _given(job: Job, name: str) -> str | None:
+    """The user's value for a flag or a config key. A flag that has none gives `true`."""
+    arguments = job.arguments()
+    if name.startswith("-"):
+        return (arguments.last_value(name) or "true") if arguments.has(name) else None
+    value = arguments.given_override(name)
+    if value is None and job.contents.get(name) is not UNKNOWN:
+        return str(job.contents.get(name))
+    return value
+
+
+def _resume_values(job: Job) -> list[str]:
+    """Of everything by which the user has told the script to resume."""
+    dialect = job.program.dialect
+    names = [dialect.resume, *dialect.resumes_if]
+    if not dialect.resumes_if and not _resumes_by_switch(job):
+        names.append(dialect.resume_key)
+    values = (_given(job, name) for name in names if name not in ("", "auto", "none"))
+    return [value for value in values if value is not None and value.lower() not in (*OFF, "-1")]
+
+
+def _as_path(job: Job, value: str | None) -> Path | None:
+    if value and os.path.exists(job.cwd / os.path.expanduser(value.strip("'\""))):
+        return Path(os.path.realpath(job.cwd / os.path.expanduser(value.strip("'\""))))
+    return None
+
+
+def loaded_paths(job: Job) -> list[Path]:
+    """The checkpoints that the user has told the script to load."""
+    values = _resume_values(job)
+    key = job.program.dialect.resume_key
+    paths = [_as_path(job, value) for value in [*values, _given(job, key) if key else None]]
+    if values and not any(paths) and job.work_dir:
+        from ..records.listing import pointed_at
+
+        targets = (
+            pointed_at(job.work_dir, name, job.cwd) for name in job.program.dialect.checkpoint_pointers
+        )
+        return [job.work_dir / target for target in targets if target]
+    return [path for path in paths if path]
+
+
+def resumes_in_place(job: Job) -> bool:
+    """Whether the script goes on from what its work dir holds, and not from somewhere else."""
+    if job.program.dialect.resume == "auto":
+        return True
+    if not job.work_dir or not _resume_values(job):
+        return False
+    folder = Path(os.path.realpath(job.work_dir))
+    named = [_as_path(job, value) for value in _resume_values(job)]
+    return all(folder in [path, *path.parents] for path in named if path)
+
+
+def may_overwrite(job: Job) -> bool:
+    return job.request.reuse_work_dir or resumes_in_place(job)
+
+
+def are_resume_words(job: Job, words: Sequence[str], after_dashes: bool) -> bool:
+    """Whether the words of a `resume` tell the script how to, so that we must not."""
+    if not can_resume(job):
+        return after_dashes
+    dialect, arguments = job.program.dialect, Arguments(job.program, words)
+    if arguments.has(dialect.resume) or arguments.given("resume") is not None:
+        return True
+    return any(arguments.has(name) or arguments.given_override(name) for name in dialect.resumes_if)
+
+
+def add_resume(job: Job, checkpoint: Path | None, arguments: Arguments) -> None:
     dialect = job.program.dialect
     if dialect.resume == "auto":
         return

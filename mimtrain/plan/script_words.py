@@ -31,7 +31,7 @@ def script_words(job: Job, attempt: AttemptSpec) -> ScriptWords:
     if job.trial:
         _add_trial(job, job.trial, attempt, arguments)
     if attempt.resume_from:
-        add_resume(job, attempt.resume_from, arguments)
+        add_resume(job, attempt.resume_from.path, arguments)
     _add_port(job, attempt, arguments)
     files = _add_config(job, attempt, arguments)
     if job.request.checkpoint:
@@ -99,10 +99,11 @@ def _add_swept_value(job: Job, key: str, value: str, arguments: Arguments) -> No
         arguments.set_flag(name, value)
     elif SWITCH_WORDS[value.lower()]:
         arguments.set_flag(name)
-    elif f"--no-{key}" in flag.names:
-        arguments.set_flag(f"--no-{key}")
     else:
         arguments.drop(name)
+        off = script.off_switch(flag)
+        if off:
+            arguments.set_flag(off)
 
 
 def _add_port(job: Job, attempt: AttemptSpec, arguments: Arguments) -> None:

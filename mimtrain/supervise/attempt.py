@@ -15,6 +15,7 @@ from ..model.states import StopReason
 from ..notes import note
 from ..plan.job import Job
 from ..rank import system
+from ..rank.mark import Mark
 from ..rank.messages import Instructions, Order, Report, ServerAddress
 from ..rank.slots import AttemptFolder
 from ..records.run import Run
@@ -26,6 +27,8 @@ from .stopping import Action, Course, Limits, Phase, Sight
 TICK_SECONDS = 2
 STACK_SECONDS = 3
 LAST_REPORT_SECONDS = 2
+SUSPENDED_SECONDS = 1  # between two looks, which otherwise come several times a second
+MOST_HELD_REPORTS = 64
 
 
 class Attempt:
@@ -50,6 +53,7 @@ class Attempt:
         self.orders_passed = len(signals.orders)
         self.activity: object = None
         self.active_at = time.monotonic()
+        self.looked_at = time.monotonic()
         self.cluster_job: str | None = None
         self.launcher_ended_by_us = False
 
@@ -57,6 +61,7 @@ class Attempt:
         self, env: Mapping[str, str], server: ServerAddress | None, tick: Callable[[Evidence], None]
     ) -> Evidence:
         """`tick` is called every few seconds while the ranks run."""
+        self.folder.hold(self.command.ranks[:MOST_HELD_REPORTS])
         try:
             self.processes.start(
                 self._instructions(server), env, self.job.request.cwd, self._is_asked_to_stop
@@ -73,6 +78,7 @@ class Attempt:
             self._await_launcher()
         finally:
             self.processes.close()
+            self.folder.let_go()
         return self.evidence()
 
     def evidence(self) -> Evidence:
@@ -104,6 +110,11 @@ class Attempt:
             server=server,
             route=self.command.route,
         )
+        if self.job.claimed_work_dir and not self.job.shares_work_dir:
+            instructions.work_dir = str(self.job.claimed_work_dir)
+            instructions.mark = Mark(
+                run=self.run.id, record=self.run.location, attempt=len(self.run.attempts)
+            )
         shown = request.show_ranks or dialect.console_ranks
         if self.is_quiet:
             instructions.shown = []
@@ -141,7 +152,11 @@ class Attempt:
         if activity != self.activity or not any(report.has_script for report in self.reports.values()):
             self.activity = activity
             self.active_at = time.monotonic()
-        return time.monotonic() - self.active_at
+        now = time.monotonic()
+        if now - self.looked_at > SUSPENDED_SECONDS:  # as by Ctrl-Z, which stops the ranks too
+            self.active_at = min(now, self.active_at + now - self.looked_at)
+        self.looked_at = now
+        return now - self.active_at
 
     def _sight(self) -> Sight:
         request = self.run.stop_request()

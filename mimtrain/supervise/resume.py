@@ -6,26 +6,32 @@ import os
 from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
+from ..codebase.merging import merged
 from ..errors import Refusal
-from ..launchers import superseded_by
+from ..launchers import named, superseded_by
 from ..model.options import Request
-from ..records.observer import is_live
+from ..notes import listening
+from ..plan.job import prepare
+from ..plan.resuming import are_resume_words
+from ..records.observer import refuse_unless_ended
 from ..records.run import Run
 
 
-def resumed_request(run: Run, changes: Mapping[str, Any], args: Sequence[str]) -> Request:
+def resumed_request(run: Run, changes: Mapping[str, Any], args: Sequence[str], after_dashes: bool) -> Request:
+    """`after_dashes` says that the script's words followed `--`."""
     verb = run.record.verb
     if not verb.can_resume:
         again = f"Give the same {verb} command again." if verb.is_sweep else "Start it again."
         raise Refusal(f"{run.id} is a `{verb}`, which has nothing to resume.", again)
-    if is_live(run):
-        raise Refusal(f"Run {run.id} has not ended.", f"`mimtrain stop {run.id}` stops it.")
+    refuse_unless_ended(run)
     request = run.request()
+    if run.record.trial and request.gpus is None and not named(run.record.launcher).queue:
+        request = replace(request, gpus=1)  # its devices are the sweep's whole pool
+    if args:
+        request = _with_words(request, run, args, after_dashes)
     cleared: dict[str, Any] = dict.fromkeys(superseded_by(changes, request))
     typed = [name for name in request.typed if name not in cleared]
-    request = replace(
-        request, **{**cleared, **changes}, typed=[*typed, *changes], args=[*request.args, *args]
-    )
+    request = replace(request, **{**cleared, **changes}, typed=[*typed, *changes])
     if "work_dir" not in changes:
         return request
     if not os.path.isdir(changes["work_dir"]):
@@ -33,3 +39,11 @@ def resumed_request(run: Run, changes: Mapping[str, Any], args: Sequence[str]) -
             f"There is no folder {changes['work_dir']}.", "Give the place that the work dir moved to."
         )
     return replace(request, work_dir=os.path.abspath(changes["work_dir"]))
+
+
+def _with_words(request: Request, run: Run, args: Sequence[str], after_dashes: bool) -> Request:
+    with listening(None):
+        job = prepare(replace(request, no_check=True, port=None), run.record.trial)
+    if are_resume_words(job, args, after_dashes):
+        run.record.own_resume = len(run.attempts) + 1
+    return replace(request, args=merged(job.program, request.args, args))

@@ -27,10 +27,20 @@ class Allowance(NamedTuple):
     restarts: int
 
 
-def choose_retry(verdict: Verdict, left: Allowance) -> Retry | None:
-    if verdict.state is not State.FAILED or (verdict.cause and verdict.cause.repeats):
+class Facts(NamedTuple):
+    """Of the attempt that has ended."""
+
+    made_progress: bool = False  # it wrote a checkpoint or a metric
+    lost_our_port: bool = False  # the port that we chose for its ranks to meet at was taken
+
+
+def choose_retry(verdict: Verdict, facts: Facts, left: Allowance) -> Retry | None:
+    if verdict.state is not State.FAILED:
         return None
-    if verdict.cause_name == "port-in-use":
+    cause = verdict.cause
+    if cause and cause.repeats and not (cause.may_pass and facts.made_progress):
+        return None
+    if facts.lost_our_port and not facts.made_progress:
         return Retry.NEW_PORT if left.ports else None
     return Retry.RESTART if left.restarts else None
 

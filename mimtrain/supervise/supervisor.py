@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 import time
 from dataclasses import dataclass
@@ -16,23 +17,25 @@ from ..launchers.queue import Queue
 from ..model.states import State
 from ..model.verdict import Verdict
 from ..notes import note
-from ..plan.attempt_spec import AttemptSpec, choose_port
+from ..plan.attempt_spec import AttemptSpec, ResumePoint, choose_port
 from ..plan.command import build_command, own_python_path
 from ..plan.job import Job
-from ..plan.resuming import trust_variables
+from ..plan.resuming import resumes_in_place, trust_variables
 from ..plan.warm_start import preload_plan, why_cold
 from ..rank.slots import AttemptFolder
-from ..records import claims, outputs
+from ..records import claims
+from ..records.outputs import Holdings
 from ..records.record import AttemptRecord
 from ..records.run import Run
 from ..warm.client import Servers
 from . import retrying
 from .admission import describe
 from .attempt import Attempt
-from .continuation import checkpoint_to_resume
+from .continuation import resume_point
 from .first_import import import_once
-from .retrying import Allowance, Retry
+from .retrying import Allowance, Facts, Retry
 from .signals import Signals
+from .work_dirs import used_refusal
 
 
 @dataclass
@@ -49,14 +52,14 @@ class Supervisor:
         return self.job.launcher.queue if self.run.record.batch else None
 
     def supervise(self) -> Verdict:
-        work_dir = self.job.exclusive_work_dir
+        work_dir = self.job.claimed_work_dir
         verdict = Verdict(State.LOST, 1, "mimtrain was interrupted")
         try:
             self.run.set_aside_space()
             describe(self.run, self.job)
             self.run.change_state(Verdict(State.RUNNING))
             if work_dir:
-                claims.claim(work_dir, self.run)
+                claims.take(work_dir, self.run)
             if self.job.place.ranks > 1 or self.job.trial:
                 import_once(self.job.program.dialect.import_once)
             verdict = self._attempts()
@@ -87,32 +90,52 @@ class Supervisor:
 
     def _attempts(self) -> Verdict:
         job, run = self.job, self.run
+        holdings = Holdings(run)
+        holdings.seal()
+        run.is_supervised_here = True
         if self.queue:
-            retrying.check_makes_progress(len(self._idle_causes(self.queue)), job.request.max_restarts)
-        checkpoint = checkpoint_to_resume(job, run) if run.attempts else None
+            retrying.check_makes_progress(
+                len(self._idle_causes(self.queue, holdings)), job.request.max_restarts
+            )
+        if not run.attempts:
+            self._check_work_dir_is_unused(holdings)
+        point = resume_point(job, holdings)
         left = self._allowance()
         while True:
             self._check_config_is_the_sweeps()
-            evidence = self._attempt(checkpoint)
+            port = choose_port(job)
+            evidence = self._attempt(point, port, holdings)
+            holdings = Holdings(run)
+            holdings.seal()
             verdict = self._judge(evidence)
             interruption = self.queue.interruption(evidence, verdict) if self.queue else None
             self._note_verdict(interruption or verdict)
             if self.queue and interruption:
-                return retrying.after_interruption(interruption, self._idle_causes(self.queue))
-            retry = None if self.signals.stop else retrying.choose_retry(verdict, left)
+                return retrying.after_interruption(interruption, self._idle_causes(self.queue, holdings))
+            facts = Facts(bool(holdings.written_by(len(run.attempts))), _lost_port(verdict, port))
+            retry = None if self.signals.stop else retrying.choose_retry(verdict, facts, left)
             if retry is Retry.NEW_PORT:
                 left = left._replace(ports=left.ports - 1)
                 note("the port was taken: trying another")
-            elif retry is Retry.RESTART:
-                left = left._replace(restarts=left.restarts - 1)
-                most = job.request.max_restarts
-                note(verdict._replace(afterword=f"restart {most - left.restarts} of {most}").text())
-            else:
+                continue
+            if not retry:
                 return verdict
+            left = left._replace(restarts=left.restarts - 1)
+            most = job.request.max_restarts
+            note(verdict._replace(afterword=f"restart {most - left.restarts} of {most}").text())
             try:
-                checkpoint = checkpoint_to_resume(job, run)
+                point = resume_point(job, holdings)
             except Refusal as refusal:
                 return verdict._replace(afterword=f"Not restarted. {refusal}")
+
+    def _check_work_dir_is_unused(self, holdings: Holdings) -> None:
+        """Again, since the run may have waited in a queue. Logs that it finds there are not its own."""
+        if not self.job.claimed_work_dir or self.job.shares_work_dir:
+            return
+        saved = holdings.others_saved()
+        if saved and not resumes_in_place(self.job):
+            raise used_refusal(self.job, holdings, saved[0])
+        holdings.inherit()
 
     def _check_config_is_the_sweeps(self) -> None:
         if self.job.trial and self.job.trial.config_digest != self.job.config_digest:
@@ -131,36 +154,33 @@ class Supervisor:
         entry.exit_code = verdict.code
         entry.cause = verdict.cause_name
 
-    def _idle_causes(self, queue: Queue) -> list[str | None]:
+    def _idle_causes(self, queue: Queue, holdings: Holdings) -> list[str | None]:
         """The causes of the latest attempts in this batch job that saved no checkpoint, newest first."""
         causes = []
         for number, attempt in reversed(list(enumerate(self.run.attempts, 1))):
-            saved = outputs.own_files(self.run, self.run.record.patterns.checkpoints, [number])
-            if saved or attempt.slurm_job != queue.own_job():
+            if holdings.saved_by(number) or attempt.slurm_job != queue.own_job():
                 break
             causes.append(attempt.cause)
         return causes
 
-    def _attempt(self, checkpoint: Path | None) -> Evidence:
+    def _attempt(self, point: ResumePoint | None, port: int, holdings: Holdings) -> Evidence:
         job, run = self.job, self.run
         number = len(run.attempts) + 1
-        trust = trust_variables(job) if checkpoint or run.record.trusted else {}
-        spec = AttemptSpec(
-            run.id, number, Path(run.attempt_folder(number).path), choose_port(job), checkpoint, trust
-        )
+        trust = trust_variables(job) if point or run.record.trusted else {}
+        spec = AttemptSpec(run.id, number, Path(run.attempt_folder(number).path), port, point, trust)
         command = build_command(job, spec, supervised=True)
         env = {name: value for name, value in os.environ.items() if name not in command.unset}
         env.update(command.env)
         cold = why_cold(job)
         server = None if cold else self.servers.address(lambda: preload_plan(job), env, job.request.cwd)
         folder = self._prepare_folder(number, command)
-        outputs.note_before(run, number)
+        holdings.note_start_of(number)
         entry = AttemptRecord(
             started=time.time(),
             command=command.processes[0].argv,
             env={**command.env, "PYTHONPATH": os.pathsep.join(own_python_path(job))},
             ranks=command.ranks,
-            resumed_from=str(checkpoint) if checkpoint else None,
+            resumed_from=str(point.path) if point and point.path else None,
             start=f"cold: {cold}" if cold else "",
         )
         run.attempts.append(entry)
@@ -168,7 +188,6 @@ class Supervisor:
         attempt = Attempt(job, command, run, folder, self.signals, self.is_quiet)
         evidence = attempt.carry_out(env, server, self._note_progress)
         entry.ended = time.time()
-        outputs.note_after(run, number)
         self._note_progress(evidence)
         return evidence
 
@@ -199,3 +218,12 @@ class Supervisor:
             run.change_state(Verdict(state))
         else:
             run.heartbeat()
+        if self.job.claimed_work_dir:
+            claims.heartbeat(self.job.claimed_work_dir, run)
+
+
+def _lost_port(verdict: Verdict, port: int) -> bool:
+    """Whether the port that was in use is the one that we gave the ranks."""
+    return verdict.cause_name == "port-in-use" and any(
+        re.search(rf"\b{port}\b", line) for line in verdict.details
+    )
