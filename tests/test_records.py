@@ -9,6 +9,7 @@ import pytest
 from lab import TESTS, until
 
 from mimtrain.records.metrics import Metrics
+from mimtrain.records.scalars import Log, read_rows
 
 
 def test_a_record_has_its_provenance_and_none_of_the_callers_environment(lab):
@@ -31,7 +32,7 @@ def test_detach_follow_stop_and_clean(lab):
     follower = lab.launch("logs", "-f", run[:-1])
     until(lambda: "is up" in lab.output("out"))
     assert [item["state"] for item in lab.json("runs")] == ["running", "succeeded"]
-    assert "removed 1 record(s); kept 1" in lab.run("clean").stderr
+    assert "removed 1 record(s); kept 1" in lab.run("clean", "--yes").stderr
     lab.run("stop")
     assert follower.wait(10) == 0
     assert lab.output("out").endswith("saving\n")
@@ -86,7 +87,7 @@ def test_a_format_1_record_opens_and_resumes(lab):
 )
 def test_scalar_formats(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
-    metrics = Metrics([tmp_path / name])
+    metrics = Metrics(read_rows(Log(tmp_path / name)))
     assert metrics.summary() == {"loss": {"last": 1, "best": 1}, "acc": {"last": 7, "best": 9}}
     assert metrics.main() == "acc"
 
@@ -98,8 +99,8 @@ def test_a_long_scalar_log_with_torn_lines_and_nan(tmp_path, seed):
     noise = ['{"acc": 1}\n', '{"loss": -1, "st\n', "\n", *[""] * 300]
     rows = [json.dumps({"loss": loss, "step": step}) for step, loss in enumerate(losses, 1)]
     (tmp_path / "a.json").write_text("".join(f"{rng.choice(noise)}{row}\n" for row in rows))
-    metrics = Metrics([tmp_path / "a.json"])
+    metrics = Metrics(read_rows(Log(tmp_path / "a.json")))
     assert metrics.summary()["loss"] == {"last": 0.5, "best": min(filter(math.isfinite, losses))}
     assert metrics.step == len(losses)
-    assert 200 < len(metrics.curve) < 600
-    assert all(losses[step - 1] == loss for step, loss in metrics.curve)
+    assert 200 < len(metrics.loss.points) < 600
+    assert all(losses[step - 1] == loss for step, loss in metrics.loss.points)

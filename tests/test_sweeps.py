@@ -210,6 +210,7 @@ def test_a_trial_that_cannot_resume_is_rerun_in_a_new_folder(lab):
 
 def test_a_switch_that_is_on_by_default_can_be_searched(lab):
     lab.write("train.py", "parser.add_argument('--amp', action=BooleanOptionalAction, default=True)")
+    lab.write("mimtrain.toml", "shared_work_dir = true")
     commands = lab.run("gridsearch", ".", "-S", "--amp true false", "--dry-run").stdout.splitlines()
     assert [command.split()[-1] for command in commands] == ["--amp", "--no-amp"]
 

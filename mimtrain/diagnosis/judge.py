@@ -108,6 +108,7 @@ def _own_failure(evidence: Evidence, error: RankError) -> Verdict:
         next_step,
         error.cause,
         error.exception or last_words,
+        raised=bool(error.exception),
     )
 
 

@@ -39,6 +39,14 @@ class SweepResults(Message):
     trials: Sequence[TrialResult]
     csv: str | None
     problem: str | None
+    warning: str | None  # that the ranking means nothing
+
+    def ranked(self) -> list[tuple[int | None, PointResult]]:
+        """Each point with its place, which only a value and a goal can give it."""
+        return [
+            (place if self.best and point.mean is not None else None, point)
+            for place, point in enumerate(self.points, 1)
+        ]
 
     @property
     def keys(self) -> list[str]:

@@ -19,6 +19,7 @@ class Verdict(NamedTuple):
     cause: Cause | None = None
     error: str = ""  # what went wrong, in one line that names no rank or host
     afterword: str = ""
+    raised: bool = False  # whether `error` is an exception, and not just the script's last words
 
     @classmethod
     def refused(cls, refusal: Refusal) -> Verdict:

@@ -1,150 +1,140 @@
-"""The numbers that a codebase logs: JSON lines, CSV, or `name: value` blocks."""
+"""What a run's logged numbers come to: last and best values, and a loss curve."""
 
 from __future__ import annotations
 
-import csv
-import io
 import itertools
-import json
 import math
-import re
-from contextlib import suppress
-from pathlib import Path
-from typing import IO, Any, Iterable, Iterator, Sequence
+from typing import Any, Iterable, Mapping, NamedTuple, Sequence
 
-from .outputs import own_files
+from .metric_names import STEPS, is_held_out, is_result, is_training_loss, split_goal, words_of
+from .outputs import Holdings
 from .run import Run
+from .scalars import Log, Row, read_rows
 
-COUNTERS = ("step", "iter", "iteration", "global_step", "epoch")
-NOT_RESULTS = re.compile(r"(.*_)?(lr|time|memory|momentum|seed|grad_norm)")
 CURVE_POINTS = 512
+Columns = Mapping[str, Sequence[Any]]
 
 
-def lower_is_better(name: str) -> bool:
-    return bool(
-        re.search(r"(?i)loss|error|(^|[^a-z])(err|nme|epe|mpjpe|fid|wer|cer|mae|r?mse|ppl|perplexity)", name)
-    )
+class Range(NamedTuple):
+    last: float = math.nan
+    lowest: float = math.inf
+    highest: float = -math.inf
 
 
-def _blocks(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
-    row: dict[str, Any] = {}
-    for line in lines:
-        name, colon, value = line.partition(":")
-        if colon:
-            row[name.strip()] = value
-        elif row:
-            yield row
-            row = {}
+class Curve:
+    """Evenly thinned, so that its memory does not grow with the log."""
+
+    def __init__(self) -> None:
+        self.points: list[tuple[float, float]] = []
+        self.count = 0
+        self._stride = 1
+
+    def extend(self, values: Sequence[Any], steps: Sequence[Any]) -> None:
+        before = self.count
+        self.count += len(values)
+        while self.count // self._stride >= CURVE_POINTS:
+            self.points = self.points[1::2]
+            self._stride *= 2
+        for index in range(-(before + 1) % self._stride, len(values), self._stride):
+            step = steps[index] if steps and _is_number(steps[index]) else before + index + 1
+            if _is_number(values[index]) and math.isfinite(values[index]):
+                self.points.append((step, values[index]))
 
 
-def _decoded(lines: list[str]) -> list[Any]:
-    """Many lines in one call, less those that are torn."""
-    try:
-        return list(json.loads(f"[{','.join(lines)}]"))
-    except ValueError:
-        half = len(lines) // 2
-        return _decoded(lines[:half]) + _decoded(lines[half:]) if half else []
+def _is_number(value: object) -> bool:
+    return type(value) is float or type(value) is int
 
 
-def _json_rows(file: IO[str]) -> Iterator[dict[str, Any]]:
-    for lines in iter(lambda: file.readlines(1 << 16), []):
-        yield from [row for row in _decoded(lines) if type(row) is dict]
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
 
 
-def _numbers(rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    for row in rows:
-        numbers = {}
-        for name, text in row.items():
-            with suppress(ValueError, TypeError):
-                numbers[name] = float(text)
-        yield numbers
-
-
-def read_rows(path: Path, last_bytes: int = 0) -> Iterator[dict[str, Any]]:
-    with path.open("rb") as raw:
-        if last_bytes and path.suffix != ".csv":
-            raw.seek(max(0, path.stat().st_size - last_bytes))
-        lines = io.TextIOWrapper(raw, encoding="utf-8-sig", errors="replace", newline="")
-        if path.suffix == ".csv":
-            yield from _numbers(csv.DictReader(lines))
-        else:
-            yield from _numbers(_blocks(lines)) if path.suffix == ".txt" else _json_rows(lines)
-
-
-def _shape(row: dict[str, Any]) -> tuple[Any, ...]:
+def _shape(row: Row) -> tuple[Any, ...]:
     return (row.get("mode"), *row)
 
 
 class Metrics:
-    """Last, lowest and highest values and a loss curve, in memory that does not grow with the log."""
-
-    def __init__(self, paths: Sequence[Path], preferred: Sequence[str] = (), last_bytes: int = 0) -> None:
-        self.preferred = preferred
-        self.ranges: dict[str, tuple[float, float, float]] = {}  # last, lowest, highest
-        self.validation: dict[str, None] = {}
-        self.curve: list[tuple[float, float]] = []
+    def __init__(self, rows: Iterable[Row], preferred: Sequence[str] = ()) -> None:
+        """`preferred` are the dialect's, as NAME[:min|:max]."""
+        self.goals = dict(map(split_goal, preferred))
+        self.ranges: dict[str, Range] = {}
+        self.validation: list[str] = []
+        self.loss = Curve()
         self.step: float | None = None
-        self._losses = 0
-        self._stride = 1
-        for path in paths:
-            with suppress(OSError, csv.Error):
-                for (mode, *names), alike in itertools.groupby(read_rows(path, last_bytes), _shape):
-                    while rows := list(itertools.islice(alike, 1000)):
-                        self._add(mode, dict(zip(names, zip(*map(dict.values, rows)))))
+        # A column at a time, which is five times as fast as a value at a time.
+        for (mode, *names), alike in itertools.groupby(rows, _shape):
+            while batch := list(itertools.islice(alike, 1000)):
+                self._add(mode, dict(zip(names, zip(*map(dict.values, batch)))))
 
-    def _add(self, mode: object, columns: dict[str, Sequence[Any]]) -> None:
-        loss = "loss" if "loss" in columns else "train_loss" if "train_loss" in columns else None
+    def _add(self, mode: object, columns: Columns) -> None:
+        loss = next(filter(is_training_loss, columns), None)
         is_validation = mode == "val" or not loss
         for name, column in columns.items():
-            numbers = [value for value in column if type(value) is float or type(value) is int]
-            if numbers:
-                name = f"val/{name}" if is_validation and name == loss else name
-                if name not in self.ranges and (is_validation or re.match("val|test|eval", name)):
-                    self.validation[name] = None
-                _, low, high = self.ranges.get(name, (0, math.inf, -math.inf))
-                # NaN never wins a comparison, so it must not come first.
-                self.ranges[name] = (numbers[-1], min(low, *numbers), max(high, *numbers))
+            self._add_column(f"val/{name}" if is_validation and name == loss else name, column, is_validation)
         if loss and not is_validation:
-            self._extend_curve(columns[loss], columns.get("step"))
-            # mmcv 1.x counts `iter` within the epoch.
-            counters = ("epoch",) if mode and columns.get("epoch", [1])[-1] != 1 else COUNTERS
-            self.step = next((columns[name][-1] for name in counters if name in columns), self._losses)
+            counters = {name.lower(): column for name, column in columns.items()}
+            self.loss.extend(columns[loss], counters.get("step", ()))
+            self.step = next((counters[name][-1] for name in STEPS if name in counters), self.loss.count)
+            if mode and counters.get("epoch", [1])[-1] != 1:  # mmcv 1.x counts `iter` within the epoch
+                self.step = counters["epoch"][-1]
 
-    def _extend_curve(self, losses: Sequence[Any], steps: Sequence[Any] | None) -> None:
-        before = self._losses
-        self._losses += len(losses)
-        while self._losses // self._stride >= CURVE_POINTS:
-            self.curve, self._stride = self.curve[1::2], self._stride * 2
-        for index in range(-(before + 1) % self._stride, len(losses), self._stride):
-            step = steps[index] if steps and isinstance(steps[index], (int, float)) else before + index + 1
-            if isinstance(losses[index], (int, float)) and math.isfinite(losses[index]):
-                self.curve.append((step, losses[index]))
+    def _add_column(self, name: str, column: Sequence[Any], is_validation: bool) -> None:
+        numbers = [value for value in column if type(value) is float or type(value) is int]
+        if not numbers:
+            return
+        if name not in self.ranges and (is_validation or is_held_out(name)):
+            self.validation.append(name)
+        known = self.ranges.get(name, Range())
+        # NaN never wins a comparison, so it must not come first.
+        self.ranges[name] = Range(numbers[-1], min(known.lowest, *numbers), max(known.highest, *numbers))
 
     def names(self) -> list[str]:
-        return [name for name in self.ranges if name not in COUNTERS and not NOT_RESULTS.fullmatch(name)]
+        return [name for name in self.ranges if name in self.goals or is_result(name)]
+
+    def goal(self, name: str) -> str | None:
+        return self.goals.get(name) or split_goal(name)[1]
 
     def main(self) -> str | None:
-        """The validation metric, else the loss."""
-        names = self.names()
-        validation = sorted(
-            (name for name in self.validation if name in names),
-            key=lambda name: ("train" in name, not re.search("val|test", name), "loss" in name),
-        )
-        return next(
-            (name for name in [*self.preferred, *validation, "loss", *names] if name in self.ranges), None
-        )
+        """The dialect's, else the validation metric, else any other result, else the loss."""
+
+        def distance(name: str) -> tuple[bool, ...]:
+            words = words_of(name)
+            is_training = "train" in words or name not in self.validation
+            is_unknown = self.goal(name) is None
+            return (
+                is_training,
+                not is_held_out(name),
+                is_unknown,
+                "loss" in words,
+                not is_training_loss(name),
+            )
+
+        stated = [name for name in self.goals if name in self.ranges]
+        return stated[0] if stated else min(self.names(), key=distance, default=None)
 
     def last(self, name: str) -> float | None:
-        value = self.ranges[name][0] if name in self.ranges else math.nan
-        return value if math.isfinite(value) else None
+        return _finite(self.ranges.get(name, Range()).last)
+
+    def best(self, name: str, goal: str | None) -> float | None:
+        if not goal:
+            return None
+        known = self.ranges.get(name, Range())
+        return _finite(known.lowest if goal == "min" else known.highest)
 
     def summary(self) -> dict[str, dict[str, float | None]]:
-        best = {name: self.ranges[name][1 if lower_is_better(name) else 2] for name in self.names()}
         return {
-            name: {"last": self.last(name), "best": value if math.isfinite(value) else None}
-            for name, value in best.items()
+            name: {"last": self.last(name), "best": self.best(name, self.goal(name))} for name in self.names()
         }
 
 
-def run_metrics(run: Run, last_bytes: int = 0) -> Metrics:
-    return Metrics(own_files(run, run.record.patterns.scalars), run.record.metrics, last_bytes)
+def run_metrics(run: Run, last_bytes: int = 0, attempt: int | None = None) -> Metrics:
+    """`last_bytes` of each log are enough for a live view. `attempt` keeps to the logs that it wrote."""
+    holdings = Holdings(run)
+    logs = []
+    for name in holdings.own_logs():
+        start = holdings.inherited_bytes(name)
+        if last_bytes:
+            start = max(start, holdings.present[name].size - last_bytes)
+        if attempt in (None, holdings.own[name]):
+            logs.append(Log(holdings.folder / name, start))
+    return Metrics(itertools.chain.from_iterable(map(read_rows, logs)), run.record.metrics)

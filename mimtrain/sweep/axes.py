@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import Mapping, Sequence
 
 from ..codebase.arguments import unknown_spelling
-from ..codebase.config_file import UNKNOWN
+from ..codebase.keys import all_keys, check_not_derived, surely_lacks
 from ..codebase.script import Flag, looks_like_flag
 from ..errors import Refusal, did_you_mean
 from ..model.values import SWITCH_WORDS
@@ -34,7 +34,7 @@ def parse_axes(words: Sequence[str]) -> dict[str, list[str]]:
     return {key: list(dict.fromkeys(values)) for key, values in axes.items()}
 
 
-def check_axis(job: Job, key: str, values: Sequence[str]) -> None:
+def check_axis(job: Job, key: str, axes: Mapping[str, Sequence[str]]) -> None:
     dialect = job.program.dialect
     if f"--{key}" == dialect.work_dir or key == dialect.work_dir_key:
         raise Refusal(
@@ -42,9 +42,9 @@ def check_axis(job: Job, key: str, values: Sequence[str]) -> None:
         )
     flag = job.program.script.flag(f"--{key}", f"-{key}")
     if flag:
-        _check_flag(job, key, flag, values)
+        _check_flag(job, key, flag, axes[key])
     else:
-        _check_override(job, key)
+        _check_override(job, key, axes)
 
 
 def _check_flag(job: Job, key: str, flag: Flag, values: Sequence[str]) -> None:
@@ -52,9 +52,22 @@ def _check_flag(job: Job, key: str, flag: Flag, values: Sequence[str]) -> None:
         raise Refusal(f"--{key} holds the overrides, and cannot be searched itself.", EXAMPLE)
     if flag.arity == 0 and not all(value.lower() in SWITCH_WORDS for value in values):
         raise Refusal(f"--{key} is a switch.", f"Search it as: --{key} true false")
+    if (
+        flag.arity != 0
+        or job.program.script.off_switch(flag)
+        or all(SWITCH_WORDS[value.lower()] for value in values)
+    ):
+        return
+    stored = flag.keywords.get("action") != "store_false"
+    default = job.program.script.default_of(flag)
+    if default is stored or default is ... or job.contents.get(flag.destination) is stored:
+        raise Refusal(
+            f"--{key} may be on without being given, and the script has no flag that turns it off.",
+            "Make it off by default, in the script or its config.",
+        )
 
 
-def _check_override(job: Job, key: str) -> None:
+def _check_override(job: Job, key: str, axes: Mapping[str, Sequence[str]]) -> None:
     script, dialect = job.program.script, job.program.dialect
     flags = [name.lstrip("-") for flag in script.flags for name in flag.names]
     if not dialect.takes_overrides or (dialect.overrides == "flags" and script.declares_every_flag()):
@@ -62,27 +75,12 @@ def _check_override(job: Job, key: str) -> None:
         raise Refusal(
             f"{script.path.name} has no flag --{key}, and no known way to override its config.", hint
         )
-    if (
-        job.request.no_check
-        or dialect.partial_configs
-        or dialect.overrides == "flags"
-        or key == dialect.seed_key
-    ):
+    if job.request.no_check:
         return
-    if dialect.overrides == "pairs" and "merge_from_list" in script.text:
-        return  # yacs keeps its defaults in code, and refuses an unknown key by itself
-    holder, missing = job.contents.deepest(key)
-    is_open = holder is UNKNOWN or (isinstance(holder, dict) and UNKNOWN in holder)
-    if missing and not is_open and not any(arg.partition("=")[0] == key for arg in job.args):
-        hint = did_you_mean(key, [*_keys(job.contents.values), *flags], "To add a new key, pass --no-check.")
+    given = job.arguments().given_overrides()
+    check_not_derived(job.contents, key, [*axes, *given])
+    if surely_lacks(job.program, job.contents, key) and key not in given:
+        hint = did_you_mean(
+            key, [*all_keys(job.contents.values), *flags], "To add a new key, pass --no-check."
+        )
         raise Refusal(f"{job.config} has no key {key}.", hint)
-
-
-def _keys(values: object, prefix: str = "") -> list[str]:
-    if not isinstance(values, dict):
-        return []
-    keys = []
-    for name, value in values.items():
-        if isinstance(name, str):
-            keys += [prefix + name, *_keys(value, f"{prefix}{name}.")]
-    return keys

@@ -16,6 +16,7 @@ from ..model.trial import Trial
 from ..model.verbs import Verb
 from ..notes import listening, note
 from ..plan.job import Job, prepare
+from ..records.metric_names import split_goal
 from .axes import EXAMPLE, check_axis, parse_axes
 
 MOST_TRIALS = 10_000
@@ -26,11 +27,12 @@ def make_trials(job: Job) -> dict[str, Job]:
     """By a key that is the same for the same training, so that a rerun repeats nothing."""
     axes = parse_axes(job.request.search_args)
     _check_size(axes, job.request.repeats)
+    _check_metric(job)
     config_key = next(filter(job.program.is_config_flag, axes), "")
     by_config = {name: _with_config(job, name) for name in axes.get(config_key, ())} or {"": job}
     for each in by_config.values():
-        for key, values in axes.items():
-            check_axis(each, key, values)
+        for key in axes:
+            check_axis(each, key, axes)
     has_folders = _has_own_folders(job)
     seeds = _seeds(job, axes)
     shared = hashlib.sha256(json.dumps([job.program.script.text, job.args, job.place.ranks]).encode())
@@ -63,6 +65,14 @@ def _check_size(axes: Mapping[str, Sequence[str]], repeats: int | None) -> None:
         )
 
 
+def _check_metric(job: Job) -> None:
+    if not job.request.metric:
+        return
+    name, goal = split_goal(job.request.metric)
+    if not goal and not dict(map(split_goal, job.program.dialect.metrics)).get(name):
+        raise Refusal(f"Is a lower or a higher {name} better?", f"Pass --metric {name}:min or {name}:max.")
+
+
 def _with_config(job: Job, config: str) -> Job:
     with listening(None):
         return prepare(replace(job.request, config=config, args=job.args))
@@ -80,10 +90,23 @@ def _has_own_folders(job: Job) -> bool:
     """Whether each trial can be given a work dir."""
     if job.arguments().can_set("work_dir"):
         return True
-    if not job.program.dialect.rank_folder and re.search(r"(?i)save|dump", job.program.script.text):
+    dialect = job.program.dialect
+    if not dialect.rank_folder and not dialect.shared_work_dir:
         unknown = unknown_spelling(job.program, "work_dir")
-        raise Refusal(f"{unknown.cause} Trials could overwrite each other's files.", unknown.next_step)
+        raise Refusal(
+            f"{unknown.cause} Trials could overwrite each other's files.",
+            f"{unknown.next_step}. If each run makes a folder of its own, or writes nothing: "
+            "shared_work_dir = true",
+        )
     return False
+
+
+def most_at_once(job: Job) -> int | None:
+    """Trials that share a work dir take turns, or nothing would tell whose files are whose."""
+    if job.request.max_jobs or job.arguments().can_set("work_dir"):
+        return job.request.max_jobs
+    training = _as_training(job)
+    return 1 if training.shares_work_dir and training.work_dir else None
 
 
 def _seeds(job: Job, axes: Mapping[str, Sequence[str]]) -> list[int | None]:

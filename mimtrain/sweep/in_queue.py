@@ -11,13 +11,13 @@ from typing import Sequence
 from ..errors import Refusal
 from ..launchers.queue import Queue
 from ..model.states import State
-from ..model.verdict import Verdict
 from ..plan.job import Job
 from ..plan.preview import batch_for
 from ..records.observer import Observer
 from ..records.run import Run, load_each
 from ..supervise import detach
-from .progress import Change, Progress
+from .grid import most_at_once
+from .progress import SAME_FAILURES, Change, Progress
 from .ranking import results, save_csv
 from .scheduler import Task
 
@@ -29,22 +29,24 @@ ASK_EVERY_WHILE_STOPPING = 1
 
 def submit(queue: Queue, job: Job, sweep: Run, runs: Sequence[Run]) -> list[str]:
     """All of the trials or none. Returns the submissions' ids."""
-    by_folder = {run.folder: run for run in runs}
+    # The last point goes early, since only its failure can show that the whole grid fails.
+    by_folder = {run.folder: run for run in [*runs[: SAME_FAILURES - 1], runs[-1], *runs]}
+    cluster = queue.cluster()
     for run in runs:
         run.record.batch = True
         run.save()
     batch = batch_for(job)._replace(arguments=())  # each trial has a record
     submissions = []
     try:
-        for submission, tasks in queue.submit_many(batch, list(by_folder), job.request.max_jobs):
+        for submission, tasks in queue.submit_many(batch, list(by_folder), most_at_once(job)):
             submissions.append(submission)
             for folder, task in tasks.items():
-                by_folder[folder].note_batch_job(task)
+                by_folder[folder].note_batch_job(task, cluster)
     except BaseException:
         if submissions:
             queue.cancel(submissions)
         raise
-    sweep.note_batch_job(",".join(submissions))
+    sweep.note_batch_job(",".join(submissions), cluster)
     return submissions
 
 
@@ -113,6 +115,6 @@ def _stop_if_all_fail(runs: Sequence[Run]) -> None:
     progress = Progress([run.trial for run in runs])
     for run in runs:
         if not run.state.is_live:
-            progress.count(run.trial, Verdict(run.state, None, run.record.verdict, error=run.record.error))
+            progress.count(run.trial, run.verdict())
     if progress.common_failure():
         detach.request_stop([run for run in runs if run.state is State.PENDING], now=False)

@@ -18,6 +18,7 @@ from ..rank.system import usable_cores
 from ..supervise.signals import Signals
 from ..supervise.supervisor import Supervisor
 from ..warm.client import Servers
+from .grid import most_at_once
 from .pool import Pool
 from .progress import Change
 from .scheduler import Task
@@ -26,7 +27,7 @@ from .scheduler import Task
 def make_pool(job: Job, trials: int) -> Pool:
     request, place = job.request, job.place
     devices = [] if request.gpus == 0 else device_pool(request, job.program.dialect)
-    most = request.max_jobs
+    most = most_at_once(job)
     if request.port or place.is_remote:
         most = 1
     elif not most and not devices:

@@ -28,15 +28,16 @@ class Failure(NamedTuple):
     verdict: Verdict
 
 
-def _gist(verdict: Verdict) -> str:
-    """Without the paths and addresses that differ between two trials that fail alike."""
-    return re.sub(r"\S*/\S*|0x\w+", "", verdict.error or verdict.headline)
+def _exception(verdict: Verdict) -> str | None:
+    """Without the addresses that differ between two trials that fail alike."""
+    return re.sub(r"0x\w+", "", verdict.error) if verdict.raised else None
 
 
 class Progress:
     def __init__(self, trials: Sequence[Trial], succeeded: int = 0) -> None:
         self.total = len(trials)
-        self.has_one_point = all(trial.point == trials[0].point for trial in trials)
+        self.last_point = trials[-1].point
+        self.varied = [key for key in self.last_point if len({trial.point[key] for trial in trials}) > 1]
         self.counts = Counter({State.SUCCEEDED: succeeded})
         self.active: dict[str, Change] = {}
         self.failures: list[Failure] = []
@@ -67,13 +68,25 @@ class Progress:
         if verdict.state.is_failure:
             self.failures.append(Failure(trial.point, verdict))
 
+    def _all_fail_alike(self, at_least: int) -> bool:
+        if self.counts[State.SUCCEEDED] or len(self.failures) < at_least:
+            return False
+        exceptions = {_exception(failure.verdict) for failure in self.failures}
+        return len(exceptions) == 1 and None not in exceptions
+
+    def _last_point_failed(self) -> bool:
+        return any(failure.point == self.last_point for failure in self.failures)
+
+    def wants_last_point(self) -> bool:
+        """The first points may only be a bad corner of the grid, which the opposite corner would show."""
+        is_running = any(change.run.trial.point == self.last_point for change in self.active.values())
+        return self._all_fail_alike(SAME_FAILURES - 1) and not self._last_point_failed() and not is_running
+
     def common_failure(self) -> Verdict | None:
-        """If the first few trials all failed with it. One bad point's repeats do not count."""
-        if self.counts[State.SUCCEEDED] or len(self.failures) < SAME_FAILURES:
+        """If one exception has struck every trial so far, at both ends of the grid and in every key."""
+        if not self._all_fail_alike(SAME_FAILURES) or not self._last_point_failed():
             return None
-        first = self.failures[0]
-        if not self.has_one_point and all(failure.point == first.point for failure in self.failures):
-            return None
-        if all(_gist(failure.verdict) == _gist(first.verdict) for failure in self.failures):
-            return first.verdict
-        return None
+        for key in self.varied:
+            if len({failure.point[key] for failure in self.failures}) == 1:
+                return None
+        return self.failures[0].verdict

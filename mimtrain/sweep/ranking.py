@@ -13,52 +13,54 @@ from typing import Sequence
 from ..errors import did_you_mean
 from ..model.results import PointResult, SweepResults, TrialResult
 from ..model.states import State
-from ..records.metrics import Metrics, lower_is_better, run_metrics
+from ..records.metric_names import split_goal
+from ..records.metrics import Metrics, run_metrics
 from ..records.observer import Observer
-from ..records.outputs import own_files
 from ..records.run import Run
-
-RESULTS = "results.csv"
-
-
-def split_metric(text: str | None) -> tuple[str | None, str | None]:
-    """NAME[:min|:max] as its name and its goal."""
-    name, _, goal = (text or "").rpartition(":")
-    if goal in ("min", "max"):
-        return name, goal
-    return text, None
 
 
 def results(sweep: Run, observer: Observer | None = None) -> SweepResults:
     observer = observer or Observer()
     runs = sweep.trials()
     metrics = [run_metrics(run) for run in runs]
-    name, goal = split_metric(sweep.request().metric)
-    name = name or _main_metric(runs, metrics)
-    if not goal:
-        goal = "min" if name and lower_is_better(name) else "max"
+    name, goal = _chosen_metric(sweep, runs, metrics)
     trials = [_trial(run, each, name, observer) for run, each in zip(runs, metrics)]
-    sign = 1 if goal == "min" else -1
     scored = [trial for trial in trials if trial.value is not None]
     points = [_point(group, bool(scored)) for group in _by_point(trials)]
-    points.sort(key=lambda point: (point.mean is None, sign * (point.mean or 0)))
+    best = None
+    if goal and scored:
+        sign = 1 if goal == "min" else -1
+        points.sort(key=lambda point: (point.mean is None, sign * (point.mean or 0)))
+        best = min(scored, key=lambda trial: sign * (trial.value or 0))
     return SweepResults(
         id=sweep.id,
         metric=name,
         goal=goal,
         counts=dict(Counter(str(trial.state) for trial in trials)),
         points=points,
-        best=min(scored, key=lambda trial: sign * (trial.value or 0), default=None),
+        best=best,
         trials=trials,
-        csv=str(sweep.work_dir / RESULTS) if sweep.work_dir else None,
-        problem=_problem(name, trials, metrics),
+        csv=str(sweep.work_dir / sweep.record.results_file) if sweep.work_dir else None,
+        problem=_problem(name, goal, trials, metrics) or _where_we_looked(runs, metrics),
+        warning=_sameness(trials, metrics),
     )
 
 
-def _main_metric(runs: Sequence[Run], metrics: Sequence[Metrics]) -> str | None:
+def _chosen_metric(
+    sweep: Run, runs: Sequence[Run], metrics: Sequence[Metrics]
+) -> tuple[str | None, str | None]:
+    """Its name and its goal."""
+    asked = sweep.request().metric
+    if asked:
+        name, goal = split_goal(asked)
+        return name, goal or dict(map(split_goal, sweep.record.metrics)).get(name)
     # A trial that ended early has only its loss, so the finished ones choose.
     finished = [each for run, each in zip(runs, metrics) if run.state is State.SUCCEEDED]
-    return next(filter(None, (each.main() for each in finished or metrics)), None)
+    for each in finished or metrics:
+        main = each.main()
+        if main:
+            return main, each.goal(main)
+    return None, None
 
 
 def _trial(run: Run, metrics: Metrics, name: str | None, observer: Observer) -> TrialResult:
@@ -78,7 +80,7 @@ def _trial(run: Run, metrics: Metrics, name: str | None, observer: Observer) -> 
 def _score(run: Run, metrics: Metrics, name: str) -> float | None:
     """None also for a run that was resumed after its last step, and so skipped its last validation."""
     last = len(run.attempts)
-    if last > 1 and name not in Metrics(own_files(run, run.record.patterns.scalars, [last])).ranges:
+    if last > 1 and name not in run_metrics(run, attempt=last).ranges:
         return None
     return metrics.last(name)
 
@@ -106,7 +108,32 @@ def _point(trials: Sequence[TrialResult], has_scores: bool) -> PointResult:
     )
 
 
-def _problem(name: str | None, trials: Sequence[TrialResult], metrics: Sequence[Metrics]) -> str | None:
+def _sameness(trials: Sequence[TrialResult], metrics: Sequence[Metrics]) -> str | None:
+    """Points that logged the very same numbers were most likely the same training."""
+    alike: dict[str, list[str]] = {}
+    for trial, each in zip(trials, metrics):
+        if trial.state is State.SUCCEEDED and each.names():
+            logged = [trial.repeat, [each.ranges[name] for name in each.names()], each.loss.points]
+            alike.setdefault(repr(logged), []).append(" ".join(map("=".join, trial.point.items())))
+    for points in alike.values():
+        if len(points) > 1:
+            return (
+                f"Warning: {len(points)} points logged identical values, such as {points[0]} and "
+                f"{points[1]}. What differs between them may have no effect."
+            )
+    return None
+
+
+def _where_we_looked(runs: Sequence[Run], metrics: Sequence[Metrics]) -> str | None:
+    if any(each.names() for each in metrics) or not any(run.state is State.SUCCEEDED for run in runs):
+        return None
+    patterns = ", ".join(runs[0].record.patterns.scalars)
+    return f"No metric was found in {patterns}. Name the log with `scalars` in mimtrain.toml."
+
+
+def _problem(
+    name: str | None, goal: str | None, trials: Sequence[TrialResult], metrics: Sequence[Metrics]
+) -> str | None:
     logged = {found for each in metrics for found in each.names()}
     if not name or not logged:
         return None
@@ -117,6 +144,8 @@ def _problem(name: str | None, trials: Sequence[TrialResult], metrics: Sequence[
         return f"No trial logged {name}. " + did_you_mean(
             name, logged, f"Logged: {', '.join(sorted(logged))}."
         )
+    if not goal:
+        return f"Not ranked: give the command again with --metric {name}:min or :max. No trial is rerun."
     return None
 
 
@@ -132,7 +161,7 @@ def save_csv(found: SweepResults) -> None:
     rows: list[list[object]] = [
         ["rank", *found.keys, "metric", "mean", "std", "succeeded", "failed", "unfinished"]
     ]
-    for rank, point in enumerate(found.points, 1):
+    for rank, point in found.ranked():
         figures = [point.mean, point.std, point.succeeded, point.failed, point.unfinished]
         rows.append([rank, *map(point.point.get, found.keys), found.metric, *figures])
     text = io.StringIO()

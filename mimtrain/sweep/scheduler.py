@@ -40,6 +40,12 @@ class Executor(Protocol):
         """Nothing that it started outlives this."""
 
 
+def _put_last_point_first(waiting: deque[Task], progress: Progress) -> None:
+    first, last = waiting[0].run.trial.point, waiting[-1].run.trial.point
+    if last == progress.last_point and first != last and progress.wants_last_point():
+        waiting.rotate()
+
+
 def schedule(
     sweep: Run, tasks: Sequence[Task], executor: Executor, progress: Progress, signals: Signals
 ) -> None:
@@ -52,6 +58,7 @@ def schedule(
             if signals.stop:
                 executor.stop(signals.kill)
             elif waiting and not progress.common_failure():
+                _put_last_point_first(waiting, progress)
                 executor.take(waiting)
             if not executor.is_busy:
                 break

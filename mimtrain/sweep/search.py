@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Callable, ContextManager, Mapping, Sequence
 
-from ..codebase.checks import check_writable
 from ..errors import Refusal
 from ..model.reply import Reply
 from ..model.states import TERMINATED, State, StopReason
@@ -17,10 +15,7 @@ from ..plan.command import check_spellable
 from ..plan.job import Job
 from ..plan.preview import preview
 from ..records import claims
-from ..records.observer import Observer
-from ..records.record import SweepPointer
-from ..records.run import Run, write_message
-from ..supervise.admission import check_launchable, create_run, reopen
+from ..records.run import Run
 from ..supervise.signals import Signals
 from . import in_queue
 from .grid import make_trials
@@ -30,7 +25,6 @@ from .ranking import results, save_csv
 from .scheduler import Executor, Task, schedule
 from .trials import open_trial
 
-POINTER = "sweep.json"
 Display = Callable[[Progress], ContextManager[object]]
 
 
@@ -56,35 +50,6 @@ def list_commands(trials: Mapping[str, Job]) -> str:
         jobs = [on_devices(job, leases[index % len(leases)], pool) for index, job in enumerate(jobs)]
     with listening(None):
         return "\n".join(map(preview, jobs))
-
-
-def _earlier_sweep(folder: Path, cwd: Path) -> Run | None:
-    try:
-        return Run.load(cwd / SweepPointer.decode((folder / POINTER).read_bytes()).record)
-    except (OSError, ValueError, AttributeError, Refusal):
-        return None
-
-
-def admit(job: Job) -> Run:
-    """The sweep's record: a new one, or the one that its folder points to."""
-    folder = job.work_dir
-    assert folder
-    check_launchable(job)
-    check_writable(folder)
-    sweep = _earlier_sweep(folder, job.cwd)
-    if sweep:
-        observer = Observer()
-        if any(observer.status(run).state.is_live for run in [sweep, *sweep.trials()]):
-            raise Refusal(
-                f"Sweep {sweep.id} is still running in {folder}.", f"`mimtrain stop {sweep.id}` stops it."
-            )
-        reopen(sweep, job)
-    else:
-        sweep = create_run(job)
-    claims.claim(folder, sweep)
-    folder.mkdir(parents=True, exist_ok=True)
-    write_message(folder / POINTER, SweepPointer(format=1, record=os.path.relpath(sweep.folder, job.cwd)))
-    return sweep
 
 
 def carry_out(job: Job, sweep: Run, trials: Mapping[str, Job], display: Display) -> Reply:

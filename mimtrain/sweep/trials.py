@@ -11,10 +11,11 @@ from pathlib import Path
 from ..model.states import State
 from ..model.trial import Trial
 from ..plan.job import Job
-from ..records.outputs import has_lost_files
+from ..records.outputs import Holdings, has_lost_files
 from ..records.run import RECORD, Run
 from ..supervise.admission import create_run, reopen
-from ..supervise.continuation import can_continue
+from ..supervise.continuation import Continuation
+from ..supervise.going_on import Way
 from .scheduler import Task
 
 
@@ -28,6 +29,21 @@ def _new_task(job: Job, folder: Path) -> Task:
         names = (f"{first}-{number}" for number in itertools.count(2))
         job = _in_folder(job, next(name for name in names if not (job.cwd / name).exists()))
     return Task(job, create_run(job, folder))
+
+
+def _can_go_on(job: Job, run: Run) -> bool:
+    """In its own folder, without writing over anything."""
+    found = Continuation(job, Holdings(run))
+    return found.way.is_open and not (found.way is Way.FROM_THE_START and found.latest.cut_off)
+
+
+def copy_trial(earlier: Run, folder: Path) -> None:
+    """For a grid that shares a point with another, which keeps its own record."""
+    Holdings(earlier).seal()
+    shutil.copytree(earlier.folder, folder)
+    run = Run.load(folder)
+    run.record.id = folder.name
+    run.save()
 
 
 def open_trial(job: Job, folder: Path) -> Task | None:
@@ -47,7 +63,7 @@ def open_trial(job: Job, folder: Path) -> Task | None:
     was_deleted = has_lost_files(run)
     if run.state is State.SUCCEEDED and not was_deleted:
         return None
-    if was_deleted or (earlier and not can_continue(job, run)):
+    if was_deleted or (earlier and run.attempts and not _can_go_on(job, run)):
         shutil.rmtree(folder)
         return _new_task(job, folder)
     reopen(run, job)

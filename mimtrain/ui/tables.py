@@ -34,12 +34,15 @@ def _score(point: PointResult) -> str:
 
 
 def ranking_text(results: SweepResults) -> str:
-    rows: list[list[object]] = [
-        ["#", *results.keys, f"{results.metric or 'no metric'} ({results.goal})", "ok", "failed"]
-    ]
-    for rank, point in enumerate(results.points, 1):
+    title = results.metric or "no metric"
+    if results.goal:
+        title += f" ({results.goal})"
+    rows: list[list[object]] = [["#", *results.keys, title, "ok", "failed"]]
+    for rank, point in results.ranked():
         rows.append([rank, *map(point.point.get, results.keys), _score(point), point.succeeded, point.failed])
     lines = [columns(rows)]
+    if results.warning:
+        lines.insert(0, printable(results.warning))
     if results.problem:
         lines.append(results.problem)
     if results.best:
