@@ -52,6 +52,7 @@ class Bench:
         self.mark = uuid.uuid4().hex
         self.env = {name: value for name, value in os.environ.items() if not NOT_THE_USERS.match(name)}
         self.env.update(BENCH_MARK=self.mark, CUDA_VISIBLE_DEVICES="", XDG_CONFIG_HOME=str(folder))
+        self.env["MIMTRAIN_REUSE_WORK_DIR"] = "1"  # as the others do
         self.env["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
         shutil.copytree(HERE / "scripts", folder, dirs_exist_ok=True)
         shutil.copytree(CODEBASES / "configs", folder, dirs_exist_ok=True)

@@ -31,6 +31,18 @@ def output(bench: Bench) -> None:
         bench.remove(".mimtrain")
 
 
+def large_work_dir(bench: Bench) -> None:
+    for number in range(200_000):
+        if number % 1000 == 0:
+            (bench.folder / f"large/{number // 1000}").mkdir(parents=True)
+        (bench.folder / f"large/{number // 1000}/{number}.png").touch()
+    train = ["mimtrain", "train", "scalars.py", "--lines=1", "--output-dir"]
+    samples = bench.paired({"large": [*train, "large"], "small": [*train, "small"]})
+    alone(
+        "what 200,000 files in the work dir add", [a.seconds - b.seconds for a, b in zip(*samples.values())]
+    )
+
+
 def verdict(bench: Bench) -> None:
     def after_crash() -> float:
         bench.remove("crashed")

@@ -31,7 +31,12 @@ def sixteen_trials(bench: Bench) -> None:
     compare("16 short mmpretrain trials", bench.paired(commands, afresh, min(3, bench.rounds)))
 
 
+def _say_trials_write_nothing(bench: Bench) -> None:
+    (bench.folder / "mimtrain.toml").write_text("shared_work_dir = true\n")
+
+
 def hand_over(bench: Bench) -> None:
+    _say_trials_write_nothing(bench)
     for script, title in [("trial.py", "no imports"), ("torch_trial.py", "torch")]:
         command = ["mimtrain", "gridsearch", script, "--repeats=20"]
         bench.run(*command, env={"CUDA_VISIBLE_DEVICES": "0"})
@@ -43,6 +48,7 @@ def hand_over(bench: Bench) -> None:
 
 
 def growth(bench: Bench) -> None:
+    _say_trials_write_nothing(bench)
     for count in (100, 1000):
         sample = bench.run("mimtrain", "gridsearch", "trial.py", f"--repeats={count}")
         alone(f"cost of a trial in a sweep of {count}", [1000 * sample.seconds / count], "ms")
