@@ -34,7 +34,10 @@ class Queue(Protocol):
     ) -> Iterator[tuple[str, Mapping[Path, str]]]:
         """For each submission that it takes: its id, and the id of each folder's task."""
 
-    def jobs(self) -> Mapping[str, Verdict] | None:
+    def cluster_of(self, job: str) -> str:
+        """The one that an id names. Empty for the one that this machine submits to."""
+
+    def jobs(self, cluster: str) -> Mapping[str, Verdict] | None:
         """Where this user's jobs stand, by id. None if the cluster does not answer."""
 
     def cluster(self) -> str | None:
@@ -42,8 +45,7 @@ class Queue(Protocol):
 
     def cancel(self, jobs: Sequence[str]) -> bool: ...
 
-    def cancel_command(self) -> Sequence[str]:
-        """A program that cancels the jobs given after it."""
+    def cancel_command(self, jobs: Sequence[str]) -> Sequence[str]: ...
 
     # The rest is for a mimtrain inside a batch job.
 

@@ -12,8 +12,6 @@ from ..notes import note
 from .observer import Observer
 from .run import Run
 
-QUEUE_POLL_SECONDS = 3
-
 
 def _paths(run: Run, rank: str | None) -> list[Path]:
     if run.is_sweep:
@@ -43,7 +41,8 @@ def read_log(run: Run, rank: str | None, follow: bool) -> Iterator[bytes]:
     """Every attempt's output in order. With `follow`, until the run has ended."""
     _check_has_log(run, rank)
     positions: dict[Path, int] = {}
-    status, asked_at = Observer().status(run), time.monotonic()
+    observer = Observer()
+    status = observer.status(run)
     said_reason = ""
     while True:
         yield from _unread(_paths(run, rank), positions)
@@ -54,7 +53,6 @@ def read_log(run: Run, rank: str | None, follow: bool) -> Iterator[bytes]:
             note(f"no rank wrote anything: {status.text()}")
         if not follow or not status.state.is_live:
             return
-        time.sleep(0.2)
+        time.sleep(1 if run.record.batch else 0.5)
         run.reload()
-        if not run.batch_job() or time.monotonic() - asked_at > QUEUE_POLL_SECONDS:
-            status, asked_at = Observer().status(run), time.monotonic()
+        status = observer.status(run)

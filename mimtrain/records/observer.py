@@ -18,6 +18,7 @@ from ..model.verdict import Verdict
 from .record import Submission
 from .run import RECORD, Run
 
+ASK_EVERY = 31
 SILENT_FOR_TOO_LONG = 90  # seconds without a heartbeat from another host
 # A sweep with no supervisor is in the first of these states that one of its trials is in.
 SWEEP_STATES = (State.RUNNING, State.PENDING, State.UNKNOWN, State.FAILED, State.LOST, State.STOPPED)
@@ -61,11 +62,20 @@ def _a_rank_is_alive(run: Run) -> bool:
 
 
 class Observer:
-    """Asks a cluster once at most, however many runs it is shown."""
+    """Asks a cluster at most twice a minute, however many runs it is shown and however often."""
 
     def __init__(self) -> None:
-        self._answers: dict[Queue, Mapping[str, Verdict] | None] = {}
+        self._answers: dict[tuple[Queue, str], Mapping[str, Verdict] | None] = {}
+        self._answered_at = 0.0
         self._clusters: dict[Queue, str | None] = {}
+
+    def _jobs(self, queue: Queue, cluster: str) -> Mapping[str, Verdict] | None:
+        if time.monotonic() - self._answered_at > ASK_EVERY:
+            self._answers.clear()
+        if (queue, cluster) not in self._answers:
+            self._answers[queue, cluster] = queue.jobs(cluster)
+            self._answered_at = time.monotonic()
+        return self._answers[queue, cluster]
 
     def status(self, run: Run) -> Verdict:
         """The headline is a pending run's reason, or an ended one's whole verdict."""
@@ -99,13 +109,12 @@ class Observer:
         job = f"{queue.title} job {submission.job}"
         if submission.user != os.getuid():
             return Verdict(State.UNKNOWN, None, f"{job} is another user's")
-        if queue not in self._answers:
-            self._answers[queue] = queue.jobs()
-        jobs = self._answers[queue]
+        named = queue.cluster_of(submission.job)
+        jobs = self._jobs(queue, named)
         if jobs is None:
             return Verdict(State.UNKNOWN, None, f"{queue.title} did not answer")
         status = jobs.get(submission.job, Verdict(State.LOST, None, f"{job} ended without a verdict."))
-        if status.state.is_live or not submission.cluster:
+        if status.state.is_live or named or not submission.cluster:
             return status
         if queue not in self._clusters:
             self._clusters[queue] = queue.cluster()
@@ -121,6 +130,10 @@ class Observer:
             and is_alive(run.record.owner, run.folder / RECORD)
         ):
             return Verdict(State.RUNNING)
+        if status.state is State.PENDING and run.state is State.RUNNING and run.attempts:
+            # The answer may be older than the job's start.
+            has_just_started = time.time() - run.attempts[-1].started < ASK_EVERY and _a_rank_is_alive(run)
+            return Verdict(State.RUNNING) if has_just_started else status
         if status.state.is_live or status.state is State.STOPPED:
             return status
         if run.stop_request():

@@ -30,6 +30,7 @@ def hand_over(job: Job, run: Run) -> None:
         run.save()
         number = queue.submit(batch_for(job), run.folder)
     except Refusal as refusal:
+        run.ask_to_stop(now=True)  # for a job that began although its submission got no answer
         run.change_state(Verdict.refused(refusal))
         raise
     run.note_batch_job(number, queue.cluster())
@@ -91,9 +92,10 @@ def stop_run(run: Run, now: bool) -> Verdict:
     is_batch = run.batch_job() is not None
     request_stop([run, *run.trials()] if is_batch else [run], now)
     deadline = time.monotonic() + run.request().grace + 30
+    observer = Observer()
     while True:
         run.reload()
-        status = Observer().status(run)
+        status = observer.status(run)
         if status.state is State.STOPPED:
             _note_stopped(run, status)
         if not status.state.is_live:

@@ -23,8 +23,8 @@ from .scheduler import Task
 
 # Runs the command after it if its stdin ends without a word, as it does when we are killed.
 GUARD = ("sh", "-c", 'read -r _ || exec "$@"', "sh")
-ASK_EVERY = 5
-ASK_EVERY_WHILE_STOPPING = 1
+SECONDS_PER_TRIAL = 0.25  # between two looks at every record
+LONGEST_PAUSE = 30
 
 
 def submit(queue: Queue, job: Job, sweep: Run, runs: Sequence[Run]) -> list[str]:
@@ -59,7 +59,7 @@ class QueueExecutor:
         self.guard: subprocess.Popen[bytes] | None = None
         self.stopped_now: bool | None = None  # None until it is told to stop
         self.observer = Observer()
-        self.observed_at = time.monotonic()
+        self.look_at = 0.0
 
     @property
     def is_busy(self) -> bool:
@@ -70,15 +70,14 @@ class QueueExecutor:
         submissions = submit(self.queue, self.job, self.sweep, runs)
         waiting.clear()
         self.unended = runs
-        cancel = [*GUARD, *self.queue.cancel_command(), *submissions]
+        cancel = [*GUARD, *self.queue.cancel_command(submissions)]
         self.guard = subprocess.Popen(cancel, stdin=subprocess.PIPE, start_new_session=True)
 
     def changes(self) -> list[Change]:
         time.sleep(0.5)
-        period = ASK_EVERY if self.stopped_now is None else ASK_EVERY_WHILE_STOPPING
-        if time.monotonic() - self.observed_at > period:
-            self.observer = Observer()
-            self.observed_at = time.monotonic()
+        if time.monotonic() < self.look_at and self.stopped_now is None:
+            return []
+        self.look_at = time.monotonic() + min(SECONDS_PER_TRIAL * len(self.unended), LONGEST_PAUSE)
         changes, unended = [], []
         for run in self.unended:
             run.reload()

@@ -10,6 +10,7 @@ from ...model.options import Request
 from ..queue import Batch
 
 LONGEST_WARNING = 65535  # Slurm's limit
+TICKET = "MIMTRAIN_TICKET"  # names a file whose removal withdraws the job
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
 
@@ -53,6 +54,8 @@ def batch_script(batch: Batch, folder: str) -> str:
         "#!/bin/sh",
         *_directives(batch.flags),
         "trap '' USR1  # until mimtrain can take the warning",
+        f'[ -e "${{{TICKET}:-/}}" ] || exit 0  # withdrawn, after sbatch had timed out',
+        f"unset {TICKET}",
         f"record={folder}",
         'mkdir -p "$record" && exec >>"$record/supervisor.log" 2>&1',
         f"cd {shlex.quote(batch.cwd)} || exit",

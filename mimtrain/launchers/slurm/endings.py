@@ -12,9 +12,10 @@ from ...model.states import REFUSED, TERMINATED, State
 from ...model.verdict import Verdict
 from .client import QueueEntry
 
-WAITING = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SUSPENDED")
-ACTIVE = ("RUNNING", "COMPLETING", "SIGNALING", "STOPPED")
-FAILED = ("TIMEOUT", "FAILED", "OUT_OF_MEMORY", "PREEMPTED", "DEADLINE", "BOOT_FAIL")
+# Any other state is a live job's, also one that a later Slurm adds.
+FAILED = ("TIMEOUT", "FAILED", "OUT_OF_MEMORY", "PREEMPTED", "DEADLINE", "BOOT_FAIL", "NODE_FAIL")
+ENDED = (*FAILED, "CANCELLED", "COMPLETED", "REVOKED")
+ACTIVE = ("RUNNING", "COMPLETING", "SIGNALING", "STOPPED", "RESIZING", "STAGE_OUT")
 # By the name of the cause.
 CUT_SHORT = {
     "time-limit": "reached its time limit",
@@ -26,10 +27,10 @@ CUT_SHORT = {
 
 def standing(job: str, entry: QueueEntry) -> Verdict:
     """Where a batch job stands, for a run whose record has no verdict."""
-    if entry.state in WAITING:
-        return Verdict(State.PENDING, headline="" if entry.reason == "None" else entry.reason)
     if entry.state in ACTIVE:
         return Verdict(State.RUNNING)
+    if entry.state not in ENDED:
+        return Verdict(State.PENDING, headline="" if entry.reason == "None" else entry.reason)
     if entry.state == "CANCELLED":
         return Verdict(State.STOPPED, TERMINATED, f"Slurm job {job} was cancelled.")
     if entry.state in FAILED:

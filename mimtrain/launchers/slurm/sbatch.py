@@ -15,6 +15,8 @@ from ...model.verdict import Verdict
 from ..queue import Batch
 from . import client, endings
 from .batch import batch_script, warning_seconds
+from .site import read_site
+from .submission import submit
 
 LARGEST_ARRAY = 1000  # Slurm's default highest index
 DEFAULT_THROTTLE = 16
@@ -48,7 +50,7 @@ class Sbatch:
         return batch_script(batch, shlex.quote(str(folder)))
 
     def submit(self, batch: Batch, folder: Path) -> str:
-        return client.submit(batch.flags, self.script(batch, folder))
+        return submit(batch.flags, self.script(batch, folder), folder)
 
     def submit_many(
         self, batch: Batch, folders: Sequence[Path], most_at_once: int | None
@@ -58,12 +60,17 @@ class Sbatch:
             part = folders[first : first + LARGEST_ARRAY]
             flags = [*batch.flags, f"--array=1-{len(part)}%{most_at_once or DEFAULT_THROTTLE}"]
             if job:  # one array after another, so that the throttle holds for them all
-                flags.append(f"--dependency=afterany:{job}")
-            job = client.submit(flags, batch_script(batch._replace(flags=flags), _folder_of_task(part)))
-            yield job, {folder: f"{job}_{index}" for index, folder in enumerate(part, 1)}
+                flags.append(f"--dependency=afterany:{job.partition(';')[0]}")
+            script = batch_script(batch._replace(flags=flags), _folder_of_task(part))
+            job = submit(flags, script, part[0].parent.parent)
+            number, *cluster = job.partition(";")
+            yield job, {folder: f"{number}_{index}{''.join(cluster)}" for index, folder in enumerate(part, 1)}
 
-    def jobs(self) -> Mapping[str, Verdict] | None:
-        entries = client.queue()
+    def cluster_of(self, job: str) -> str:
+        return client.cluster_of(job)
+
+    def jobs(self, cluster: str) -> Mapping[str, Verdict] | None:
+        entries = client.queue(cluster)
         if entries is None:
             return None
         return {job: endings.standing(job, entry) for job, entry in entries.items()}
@@ -74,14 +81,14 @@ class Sbatch:
     def cancel(self, jobs: Sequence[str]) -> bool:
         return client.cancel(jobs)
 
-    def cancel_command(self) -> Sequence[str]:
-        return client.CANCEL
+    def cancel_command(self, jobs: Sequence[str]) -> Sequence[str]:
+        return client.cancel_command(jobs)
 
     def own_job(self) -> str | None:
         return os.environ.get("SLURM_JOB_ID")
 
     def warning_seconds(self, request: Request) -> float:
-        return warning_seconds(request)
+        return warning_seconds(read_site(request, is_batch=True)[0])
 
     def interruption(self, evidence: Evidence, verdict: Verdict) -> Verdict | None:
         name = self._interruption(evidence, verdict)
@@ -91,7 +98,9 @@ class Sbatch:
         if evidence.stop is StopReason.REQUEST:
             return None
         if evidence.stop is StopReason.TIME_LIMIT and verdict.state is State.STOPPED:
-            return "time-limit"
+            # Some sites send the same warning before a preemption.
+            fields = client.job_fields(os.environ["SLURM_JOB_ID"])
+            return "preempted" if endings.was_preempted(fields, os.environ) else "time-limit"
         was_signalled = evidence.stop is StopReason.TERM or evidence.signalled_from_outside
         if not was_signalled and verdict.cause_name not in INTERRUPTIONS:
             return None
