@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import random
 import re
-import shutil
 import socket
 import subprocess
 from collections import deque
@@ -47,29 +45,6 @@ def ask(
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return subprocess.CompletedProcess(argv, 127, "", str(error))
-
-
-def listed_devices(env: Mapping[str, str]) -> list[str] | None:
-    """CUDA_VISIBLE_DEVICES as CUDA reads it: indices or UUIDs, up to the first that is neither."""
-    if "CUDA_VISIBLE_DEVICES" not in env:
-        return None
-    devices = []
-    for entry in map(str.strip, env["CUDA_VISIBLE_DEVICES"].split(",")):
-        if not re.fullmatch(r"\d+|(GPU|MIG)-\S+", entry):
-            break
-        devices.append(entry)
-    return devices if len(set(devices)) == len(devices) else []
-
-
-def visible_devices() -> list[str]:
-    devices = listed_devices(os.environ)
-    if devices is not None:
-        return devices
-    # nvidia-smi takes up to seconds. The device files cannot tell which GPUs a Slurm job may use.
-    count = 0 if "SLURM_JOB_ID" in os.environ else len(glob.glob("/dev/nvidia[0-9]*"))
-    if not count and shutil.which("nvidia-smi"):
-        count = len(re.findall(r"^GPU \d+", ask(["nvidia-smi", "-L"]).stdout, re.MULTILINE))
-    return [str(index) for index in range(count)]
 
 
 def port_is_free(port: int) -> bool:

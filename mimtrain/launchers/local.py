@@ -6,11 +6,12 @@ import os
 
 from .. import host
 from ..codebase.dialect import Dialect
+from ..devices import accelerator, torch_surely_has_none
 from ..errors import Refusal
 from ..model.options import Request
 from ..notes import note
 from ..rank.identity import LOOPBACK
-from ..rank.system import usable_cores
+from ..rank.system import core_quota, usable_cores
 from .base import Placement
 
 
@@ -18,10 +19,10 @@ def device_pool(request: Request, dialect: Dialect) -> list[str]:
     """--devices if it was given, else all that are visible."""
     if not dialect.sets_cuda_devices:
         return list(request.devices or ())
-    visible = host.visible_devices()
+    visible = accelerator().visible()
     if not request.devices:
         return visible
-    is_restricted = "CUDA_VISIBLE_DEVICES" in os.environ
+    is_restricted = accelerator().listed(os.environ) is not None
     for device in request.devices:
         cannot_be_checked = not is_restricted and (not visible or device.startswith(("GPU-", "MIG-")))
         if device not in visible and not cannot_be_checked:
@@ -43,20 +44,21 @@ def place_here(
         )
     devices = pool[:gpus]
     ranks = request.nproc or max(gpus, 1)
+    on_cpu = dialect.sets_cuda_devices and not devices and (request.gpus == 0 or torch_surely_has_none())
     if one_process:
-        _check_one_process(request, gpus, has_gpus=bool(pool))
+        _check_one_process(request, gpus, has_gpus=not on_cpu)
         ranks = 1
-    elif dialect.sets_cuda_devices and not pool and request.gpus != 0 and ranks > 1:
+    elif on_cpu and request.gpus != 0 and ranks > 1:
         note(f"no GPU is visible: {ranks} ranks run on the CPU")
     hides_others = request.gpus == 0 or (bool(pool) and (is_stated or fills))
     return Placement(
         ranks,
         gpus=len(devices),
-        on_cpu=dialect.sets_cuda_devices and not devices,
+        on_cpu=on_cpu,
         devices=devices,
         narrowed=dialect.sets_cuda_devices and hides_others,
         master_addr=request.master_addr or LOOPBACK,
-        threads=max(1, usable_cores() // ranks) if ranks > 1 else None,
+        threads=max(1, usable_cores() // ranks) if ranks > 1 or core_quota() else None,
     )
 
 
@@ -77,3 +79,8 @@ def _check_one_process(request: Request, gpus: int, has_gpus: bool) -> None:
         note(f"one process gets all {gpus} GPUs")
     elif gpus > 1:
         note("no GPU is visible: one process runs on the CPU")
+
+
+def torch_and_mpi_leftovers() -> list[str]:
+    """Slurm's stay, as under plain Python or torchrun: libraries that find some of them expect them all."""
+    return [name for name in host.inherited_rank_variables() if not name.startswith("SLURM_")]

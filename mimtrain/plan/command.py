@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Mapping, Sequence
 
 from ..codebase.requirements import module_folder, module_version, satisfies
+from ..devices import accelerator
 from ..launchers.base import Command, RankSpec
 from ..notes import note
 from ..rank import ISOLATED
-from ..rank.identity import escape
+from ..rank.identity import LOOPBACK, escape
 from ..rank.messages import INSTRUCTIONS_VARIABLE, SCHEDULER
+from ..rank.system import LINUX
 from .attempt_spec import AttemptSpec, template
 from .job import Job
 from .script_words import script_words
@@ -50,13 +52,16 @@ def build_command(job: Job, attempt: AttemptSpec, supervised: bool) -> Command:
         job.place,
         attempt.port,
         job.name,
+        attempt.folder,
         keeper=keeper(variables, dialect.rank_folder),
         script=[*_templates(before, attempt), *by_rank, *_templates(after, attempt)],
         bare_script=None if needs_keeper else [*before, *after],
         scheduler=scheduler,
         variables=[*env, INSTRUCTIONS_VARIABLE] if supervised else list(env),
+        is_supervised=supervised,
     )
-    return replace(job.launcher.command(spec), env=env, unset=job.launcher.leftovers(), files=files)
+    command = job.launcher.command(spec)
+    return replace(command, env=env, unset=job.launcher.leftovers(), files={**command.files, **files})
 
 
 def _templates(words: Sequence[str], attempt: AttemptSpec) -> list[str]:
@@ -101,9 +106,11 @@ def _environment(job: Job, attempt: AttemptSpec) -> dict[str, str]:
         path.append(os.environ["PYTHONPATH"])
     env = {"PYTHONPATH": os.pathsep.join(path)}
     if place.narrowed:
-        env["CUDA_VISIBLE_DEVICES"] = ",".join(place.devices)
-    if place.threads and "OMP_NUM_THREADS" not in os.environ:
-        env["OMP_NUM_THREADS"] = str(place.threads)
+        env.update(accelerator().showing(place.devices))
+    defaults = {"OMP_NUM_THREADS": str(place.threads)} if place.threads else {}
+    if LINUX and place.ranks > 1 and place.master_addr == LOOPBACK and not place.is_partial:
+        defaults.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    env.update({name: value for name, value in defaults.items() if name not in os.environ})
     if place.master_addr:
         env["MASTER_ADDR"] = place.master_addr
     return {**env, "MASTER_PORT": str(attempt.port), **attempt.env}

@@ -61,13 +61,18 @@ def _add_devices(job: Job, arguments: Arguments) -> None:
     count = job.gpus_for_script
     if count is not None and not any(map(arguments.has, ("--gpus", "--gpu-id", "--gpu-ids"))):
         arguments.set_flag("--gpus", str(count))
+    if needs_cpu_flag(job):
+        arguments.set_flag("--device", "cpu")
+
+
+def needs_cpu_flag(job: Job) -> bool:
+    """Whether the script would otherwise ask for a GPU that the job surely lacks."""
     device = job.program.script.flag("--device")
-    if not device or not job.place.on_cpu or arguments.has("--device"):
-        return
+    if not device or not job.place.on_cpu or job.arguments().has("--device"):
+        return False
     default = device.keywords.get("default")
     takes_cpu = device.keywords.get("type") in (None, "str") and device.allows("cpu")
-    if takes_cpu and (default is None or str(default).startswith(("cuda", "gpu"))):
-        arguments.set_flag("--device", "cpu")
+    return takes_cpu and (default is None or str(default).startswith(("cuda", "gpu")))
 
 
 def _add_trial(job: Job, trial: Trial, attempt: AttemptSpec, arguments: Arguments) -> None:
