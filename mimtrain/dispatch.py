@@ -22,6 +22,7 @@ from .notes import listening, note
 from .plan.job import Job, note_taken_flags, prepare
 from .plan.preview import preview
 from .plan.resuming import can_resume, loaded_paths, trust_variables
+from .plan.script_words import needs_cpu_flag
 from .ui import messages
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ def perform(request: Request, earlier: Run | None = None, taken_flags: tuple[str
     """`earlier` is the run that it resumes. `taken_flags` are ours that stood on the command line."""
     job = _prepare_or_install(request, earlier.record.trial if earlier else None)
     note_taken_flags(job, taken_flags)
+    if needs_cpu_flag(job):
+        note("the job has no GPU, so the script gets --device cpu")
     if request.verb.is_sweep:
         return _perform_sweep(job)
     if request.verb.needs_checkpoint:
@@ -70,7 +73,8 @@ def take_over(folder: Path, pasted: Request | None = None) -> Reply:
     from .supervise import admission
 
     if pasted:
-        admission.admit_batch_job(_as_training(prepare(pasted), is_new=True), folder)
+        job = prepare(replace(pasted, is_batch_job=True))
+        admission.admit_batch_job(_as_training(job, is_new=True), folder)
     run = Run.load(folder)
     try:
         if not run.state.is_live:  # its cluster has started the job again
@@ -78,7 +82,8 @@ def take_over(folder: Path, pasted: Request | None = None) -> Reply:
         if run.stop_request():
             run.change_state(Verdict(State.STOPPED, TERMINATED, "stopped by `mimtrain stop`"))
             return Reply(TERMINATED, f"run {run.id} was stopped")
-        job = replace(prepare(run.request(), run.record.trial), trusts_checkpoint=run.record.trusted)
+        request = replace(run.request(), is_batch_job=run.record.batch)
+        job = replace(prepare(request, run.record.trial), trusts_checkpoint=run.record.trusted)
         return _carry_out(job, run)
     except Refusal as refusal:
         if run.state.is_live:

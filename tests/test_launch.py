@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from lab import checksums, probes
 
 from mimtrain import host
-from mimtrain.commands._script_words import split_words
+from mimtrain.commands._words import split_words
+from mimtrain.devices import accelerator
 from mimtrain.rank import identity
 
 HARD = ["--mo", "0.9", "--log", "x", "--r=16", "-opt", "x.yml", "-lr", "0.1", "--note=a b", ":", ""]
@@ -26,7 +27,7 @@ def after_config(probe):
 
 
 def test_every_launcher_gives_the_same_words_and_each_rank_its_identity(lab, toy, launcher):
-    leaked = {"RANK": "7", "WORLD_SIZE": "9", "LOCAL_RANK": "5", "PET_NNODES": "3", "MASTER_PORT": "1"}
+    leaked = {"RANK": "7", "WORLD_SIZE": "9", "LOCAL_RANK": "5", "PET_NNODES": "3"}
     found = lab.probe("train", "toy", "c.py", *launcher, *HARD, "--", *OURS_TOO, env=leaked)
     assert [after_config(probe) for probe in found] == [HARD + OURS_TOO] * (2 if launcher else 1)
     assert [probe["env"].get("RANK") for probe in found] == (["0", "1"] if launcher else [None])
@@ -70,7 +71,7 @@ def test_the_first_slurm_host(nodes, first):
     [("2, 0", ["2", "0"]), ("GPU-8f,MIG-a/1/0", ["GPU-8f", "MIG-a/1/0"]), ("0,-1,1", ["0"]), ("1,1", [])],
 )
 def test_devices_are_read_as_cuda_reads_them(text, devices):
-    assert host.listed_devices({"CUDA_VISIBLE_DEVICES": text}) == devices
+    assert accelerator().listed({"CUDA_VISIBLE_DEVICES": text}) == devices
 
 
 @pytest.mark.torch

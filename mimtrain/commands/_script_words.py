@@ -2,44 +2,17 @@
 
 from __future__ import annotations
 
-import re
+from contextlib import suppress
 from typing import Any, Callable, Sequence
 
 import click
 
 from ..errors import Refusal
 from ..model.options import LAUNCHERS, OPTIONS
+from ..notes import listening
 from ..ui import messages
-from ._shared import complete_package, completer, config_names, finish, program_of
-
-
-def split_words(words: Sequence[str], takes_value: dict[str, bool], most_names: int) -> tuple[list[str], ...]:
-    """Our options, the leading names such as PACKAGE and CONFIG, and the script's words.
-
-    Ours are matched as whole words: click would read `-lr` as `-l r`.
-    """
-    ours: list[str] = []
-    names: list[str] = []
-    rest: list[str] = []
-    remaining = iter(words)
-    for word in remaining:
-        flag, joined, value = word.partition("=")
-        if re.fullmatch(r"-[Ggcj]\d+", word):
-            flag, joined, value = word[:2], "=", word[2:]
-        if word == "--":
-            rest += remaining
-        elif takes_value.get(flag):
-            given = value if joined else next(remaining, None)
-            ours.append(flag)
-            if given is not None:
-                ours.append(given)
-        elif word in takes_value:
-            ours.append(word)
-        elif len(names) < most_names and not rest and not word.startswith("-"):
-            names.append(word)
-        else:
-            rest.append(word)
-    return ours, names, rest
+from ._shared import complete_package, completer, config_names, find, finish, program_of
+from ._words import sort_words
 
 
 class LaunchCommand(click.Command):
@@ -50,13 +23,28 @@ class LaunchCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
         takes_value = {flag: not option.is_flag for option in options for flag in option.opts}
-        ours, names, rest = split_words(args, takes_value, len(self.params) - len(options) + 1)
+        most_names = len(self.params) - len(options) + 1
+        ours, names, rest = sort_words(
+            args, takes_value, most_names, lambda names: _declared(str(self.name), names)
+        )
         if {"-h", "--help"} & set(ours) and not ctx.resilient_parsing:
             messages.output(ctx.get_help() + _script_help(str(self.name), names))
             ctx.exit()
         ctx.meta.update(script_args=rest, taken=tuple(word for word in ours if word in takes_value))
         ctx.meta["has_dashes"] = "--" in args
         return super().parse_args(ctx, [*names, *ours])
+
+
+def _declared(verb: str, names: Sequence[str]) -> list[str]:
+    """The flags of the script that the names lead to. Any fault is for the command itself to report."""
+    with suppress(Refusal, OSError, IndexError), listening(None):
+        if verb == "resume":
+            request = find(names[0] if names else None).request()
+            script = program_of(request.package, dialect=request.dialect).script
+        else:
+            script = program_of(names[0], verb, tool=names[-1]).script
+        return [name for flag in script.flags for name in flag.names]
+    return []
 
 
 def _script_help(verb: str, names: Sequence[str]) -> str:

@@ -8,10 +8,14 @@ from typing import Mapping
 
 from ..codebase.infer import starts_own_ranks
 from ..codebase.program import Program
+from ..devices import accelerator
+from ..errors import Refusal
 from ..model.options import OPTIONS, Request
 from ..notes import note
-from . import joined
+from ..rank.system import usable_cores
 from .base import Launcher
+from .joined import Joined
+from .outer import as_one_host, job_to_join
 
 
 def named(name: str) -> type[Launcher]:
@@ -20,9 +24,16 @@ def named(name: str) -> type[Launcher]:
 
 
 def choose(request: Request, program: Program) -> Launcher:
-    if joined.applies(request):
-        return joined.Joined(request, program)
-    kind = named(_name(request, program))
+    counted = _with_ranks_per_host(request)
+    outer = job_to_join(counted)
+    if outer:
+        share = as_one_host(counted, outer)
+        if not share:
+            return Joined(request, program, outer)
+        return named("pytorch")(_with_ranks_per_host(share), program)
+    kind = named(_name(counted, program))
+    if request.nproc_per_node and counted.nproc:
+        request = kind.for_torchrun_counts(request, counted.nproc)
     for name in request.typed:
         option = OPTIONS.get(name)
         if option and option.only not in ("", kind.name):
@@ -33,11 +44,27 @@ def choose(request: Request, program: Program) -> Launcher:
     return kind(request, program)
 
 
+def _with_ranks_per_host(request: Request) -> Request:
+    """With torchrun's --nproc-per-node as a number in `nproc`."""
+    each = request.nproc_per_node
+    if not each:
+        return request
+    if "nproc" in request.typed:
+        raise Refusal("--nproc and --nproc-per-node both count the ranks.", "Give one of them.")
+    if each.isdecimal():
+        return replace(request, nproc=int(each))
+    gpus = 0 if each == "cpu" else len(request.devices or accelerator().visible())
+    if each == "gpu" and not gpus:
+        raise Refusal("A rank for each GPU was asked for, and none is visible.", "Give a number.")
+    return replace(request, nproc=gpus or usable_cores())
+
+
 def superseded_by(changes: Mapping[str, object], old: Request) -> list[str]:
     """The old request's launch options that new ones would contradict."""
     names = []
-    if {"gpus", "nproc", "devices"} & set(changes):
-        names += ["gpus", "nproc", "devices"]
+    counts = ["gpus", "nproc", "nproc_per_node", "devices"]
+    if set(counts) & set(changes):
+        names += counts
         if old.launcher in ("none", "pytorch"):  # these follow from the count
             names.append("launcher")
     if "partition" in changes:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Mapping, NamedTuple, Sequence
 
 from .. import host
@@ -33,7 +35,12 @@ class Placement:
     first_rank: int = 0  # of those that this mimtrain starts
     threads: int | None = None
     is_remote: bool = False  # ranks may run on hosts whose disks and processes we cannot see
+    shares_host: bool = False  # although they are remote, they are known to be on ours
     is_partial: bool = False  # other mimtrains start the job's other ranks
+
+    @property
+    def is_on_this_host(self) -> bool:
+        return self.shares_host or not self.is_remote
 
     @property
     def ranks_per_node(self) -> int:
@@ -47,11 +54,13 @@ class RankSpec:
     place: Placement
     port: int
     job_name: str
+    folder: Path  # for `Command.files`
     keeper: Sequence[str]  # the prefix, with its options
     script: Sequence[str]  # `python -u ...`, as the keeper's templates
     bare_script: Sequence[str] | None  # the plain words, if the keeper may be left out
     scheduler: Sequence[str]  # the prefix for an extra process, if the dialect has one
     variables: Sequence[str]  # the names of those that must reach every rank
+    is_supervised: bool  # and not printed by a dry run
 
 
 class Process(NamedTuple):
@@ -112,6 +121,11 @@ class Launcher:
         self.dialect = program.dialect
         self.codebase = program.codebase
 
+    @classmethod
+    def for_torchrun_counts(cls, request: Request, each: int) -> Request:
+        """The request with `each` rank on every host, in this launcher's own counts."""
+        return replace(request, nproc=each)
+
     def place(self) -> Placement:
         """Reads only, and refuses what cannot be laid out."""
         raise NotImplementedError
@@ -122,6 +136,9 @@ class Launcher:
 
     def port(self, place: Placement) -> int:
         """For one attempt, where the user gave none."""
+        exported = os.environ.get("MASTER_PORT", "")
+        if place.nodes > 1 and exported.isdecimal():  # a site may open only that one
+            return int(exported)
         return host.free_port()
 
     def check(self, place: Placement, job_name: str) -> None:

@@ -1,78 +1,57 @@
-"""One rank of a job that the user's own mpirun or srun has started."""
+"""One rank of a job that something else has started."""
 
 from __future__ import annotations
 
 import os
-import zlib
-from typing import Mapping
+from dataclasses import replace
 
-from .. import host
 from ..codebase.program import Program
 from ..errors import Refusal
 from ..model.options import Request
-from ..rank.identity import rank_variables
 from .base import Command, Launcher, Placement, Process, RankSpec, numbered
-
-LAUNCH_OPTIONS = {"launcher", "gpus", "nproc", "devices", "nnodes", "partition", "hosts", "hostfile"}
-JOB_NAMES = ("SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid")
-
-
-def outer_launcher(env: Mapping[str, str]) -> str:
-    """`mpi` or `slurm`, if this process is one of several tasks that the user's own launcher started."""
-    if int(env.get("OMPI_COMM_WORLD_SIZE", 1)) > 1 and "OMPI_COMM_WORLD_LOCAL_SIZE" in env:
-        return "mpi"
-    if int(env.get("PMI_SIZE", 1)) > 1 and "MPI_LOCALRANKID" in env:
-        return "mpi"
-    # In an `srun --pty` shell the other tasks are idle.
-    if int(env.get("SLURM_STEP_NUM_TASKS", 1)) > 1 and "SLURM_PROCID" in env and "SLURM_PTY_PORT" not in env:
-        return "slurm"
-    return ""
-
-
-def applies(request: Request) -> bool:
-    if request.verb.is_sweep or LAUNCH_OPTIONS & set(request.typed):
-        return False
-    return bool(outer_launcher(os.environ))
+from .local import place_here
+from .outer import OuterJob, shared_port
 
 
 class Joined(Launcher):
     name = "joined"
 
-    def __init__(self, request: Request, program: Program) -> None:
+    def __init__(self, request: Request, program: Program, outer: OuterJob) -> None:
         super().__init__(request, program)
-        self.convention = outer_launcher(os.environ)
+        self.outer = outer
+        self.convention = outer.source
 
     def place(self) -> Placement:
-        variables = {**os.environ, **rank_variables(self.convention, os.environ)}
-        master = self.request.master_addr or variables.get("MASTER_ADDR")
+        request, outer = self.request, self.outer
+        master = request.master_addr or outer.address
         if not master:
             raise Refusal("These MPI tasks are on several hosts.", "Pass --master-addr with rank 0's host.")
-        ranks = int(variables["WORLD_SIZE"])
-        return Placement(
-            ranks,
-            nodes=max(1, ranks // int(variables["LOCAL_WORLD_SIZE"])),
-            on_cpu=not host.visible_devices(),
+        # The job has given out the devices, so only --devices and `--gpus 0` narrow them.
+        count = 0 if request.gpus == 0 else None
+        here = place_here(replace(request, gpus=count, nproc=1), self.dialect)
+        return replace(
+            here,
+            ranks=outer.members,
+            nodes=max(1, outer.members // outer.on_this_host),
             master_addr=master,
-            first_rank=int(variables["RANK"]),
+            first_rank=outer.number,
             is_partial=True,
+            threads=None if outer.source else here.threads,
         )
 
     def port(self, place: Placement) -> int:
-        """Every task must come to the same number by itself."""
-        if os.environ.get("MASTER_PORT"):
-            return int(os.environ["MASTER_PORT"])
-        shared = [os.environ[name] for name in JOB_NAMES if name in os.environ]
-        if not shared:
-            shared = [str(os.getppid())] if place.nodes == 1 else self.request.words()
-        return host.PORTS[zlib.crc32(ascii(shared).encode()) % len(host.PORTS)]
+        return shared_port(self.outer, self.request)
 
     def leftovers(self) -> list[str]:
         return []
 
     def command(self, spec: RankSpec) -> Command:
-        argv = [*spec.keeper, f"--from={self.convention}", *spec.script]
+        if self.convention:
+            process = Process([*spec.keeper, f"--from={self.convention}", *spec.script])
+        else:
+            process = Process([*spec.keeper, *spec.script], {"LOCAL_RANK": os.environ.get("LOCAL_RANK", "0")})
         # MPI hands its tasks descriptors.
-        return Command([Process(argv)], numbered(1, spec.place.first_rank), direct=True, inherits_files=True)
+        return Command([process], numbered(1, spec.place.first_rank), direct=True, inherits_files=True)
 
 
 LAUNCHER = Joined

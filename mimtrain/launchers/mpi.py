@@ -7,39 +7,22 @@ import os
 import re
 import shutil
 import socket
-from pathlib import Path
+from dataclasses import replace
 from typing import Mapping
 
 from .. import host
 from ..errors import Refusal
 from ..model.options import Request
+from ..rank.identity import LOOPBACK
 from ..rank.messages import OnFailure, Route
 from .base import Command, Launcher, Placement, Process, RankSpec, numbered
+from .hostfile import Host, read_hosts
 from .local import place_here
 
-HOST_LINE = re.compile(r"(\w[\w.@-]*)(?:(?::|\s+slots\s*=\s*)([1-9]\d*))?(\s+max[-_]slots=\d+)?")
-
-
-def read_hosts(request: Request) -> dict[str, int | None]:
-    """Each host's slots, where they are stated."""
-    entries = list(request.hosts or ())
-    if request.hostfile and "hosts" not in request.typed:
-        text = Path(request.cwd, request.hostfile).read_text(encoding="utf-8-sig", errors="replace")
-        entries = [line.partition("#")[0].strip() for line in text.splitlines()]
-    slots: dict[str, int | None] = {}
-    for entry in filter(None, entries):
-        found = HOST_LINE.fullmatch(entry)
-        if not found:
-            source = request.hostfile or "--hosts"
-            raise Refusal(f"{source}: {entry!r} is not a host.", "Write `name` or `name:4`.")
-        name = found[1]
-        count = int(found[2]) if found[2] else None
-        if name in slots:
-            count = (slots[name] or 1) + (count or 1)
-        slots[name] = count
-    if request.hostfile and not slots:
-        raise Refusal(f"{request.hostfile} lists no host.", "Write one on each line.")
-    return slots
+# Open MPI gives other hosts only the variables that it is told to.
+FORWARDED = re.compile(
+    r"(NCCL|GLOO|TORCH|PYTORCH|UCX|FI|HF|HCCL|RCCL)_\w+|CUDA_(?!VISIBLE_DEVICES)\w+|(LD_LIBRARY_)?PATH|OMP_NUM_THREADS"
+)
 
 
 def deal(ranks: int, room: Mapping[str, int | None]) -> dict[str, int]:
@@ -59,12 +42,27 @@ def deal(ranks: int, room: Mapping[str, int | None]) -> dict[str, int]:
     return counts
 
 
+def _is_open_mpi(request: Request) -> bool:
+    """By the program's real name if that tells, since a dry run runs nothing that a project's file names."""
+    real = os.path.basename(os.path.realpath(shutil.which(request.mpirun) or ""))
+    if re.search("orterun|prterun|openmpi|hydra|mpich", real):
+        return not re.search("hydra|mpich", real)
+    if request.dry_run and request.mpirun != "mpirun" and "mpirun" not in request.typed:
+        return True
+    return bool(re.search(r"Open ?(MPI|RTE)", host.ask([request.mpirun, "--version"]).stdout))
+
+
 class Mpirun(Launcher):
     name = "mpi"
     program = "mpirun"
     convention = "mpi"
     is_open_mpi = False
+    hosts: Mapping[str, Host] = {}
     ranks_by_host: Mapping[str, int] = {}
+
+    @classmethod
+    def for_torchrun_counts(cls, request: Request, each: int) -> Request:
+        return replace(request, nproc=each * max(1, len(read_hosts(request))))
 
     def place(self) -> Placement:
         request = self.request
@@ -75,9 +73,9 @@ class Mpirun(Launcher):
             raise Refusal(
                 f"{request.mpirun} is not on PATH.", "Install Open MPI or MPICH, or use --launcher spawn."
             )
-        version = host.ask([request.mpirun, "--version"]).stdout
-        self.is_open_mpi = bool(re.search(r"Open ?(MPI|RTE)", version))
-        slots = read_hosts(request)
+        self.is_open_mpi = _is_open_mpi(request)
+        self.hosts = read_hosts(request)
+        slots = {name: each.slots for name, each in self.hosts.items()}
         if not slots and int(os.environ.get("SLURM_JOB_NUM_NODES", 1)) == 1:
             return place_here(request, self.dialect)
         return self._across_hosts(slots)
@@ -103,25 +101,40 @@ class Mpirun(Launcher):
     def _first_host(self) -> str | None:
         if not self.ranks_by_host:
             return None
+        if list(self.ranks_by_host) == ["localhost"]:
+            return LOOPBACK
         name = next(iter(self.ranks_by_host)).rpartition("@")[2]
+        if len(self.ranks_by_host) > 1 and os.environ.get("MASTER_ADDR"):
+            return os.environ["MASTER_ADDR"]
         return socket.gethostname() if name == "localhost" else name
 
     def command(self, spec: RankSpec) -> Command:
         argv = [self.request.mpirun, "-n", str(spec.place.ranks)]
         if self.is_open_mpi:
             argv += self._open_mpi_flags(spec)
-        if self.ranks_by_host:
+        files = {}
+        if list(self.ranks_by_host) == ["localhost"] and not self.is_open_mpi:
+            argv += ["-localhost", LOOPBACK]  # or its helpers look for it by this host's name
+        if any(each.rest for each in self.hosts.values()):
+            path = str(spec.folder / "hosts")
+            lines = [
+                self.hosts[name].line(count, self.is_open_mpi) for name, count in self.ranks_by_host.items()
+            ]
+            files[path] = "".join(lines)
+            argv += ["--hostfile" if self.is_open_mpi else "-f", path]
+        elif self.ranks_by_host:
             flag = "--host" if self.is_open_mpi else "-hosts"
             argv += [flag, ",".join(f"{name}:{count}" for name, count in self.ranks_by_host.items())]
         argv += [*self.request.mpi_args, *spec.keeper, "--from=mpi", *spec.script]
         ranks = numbered(spec.place.ranks)
-        return Command([Process(argv)], ranks, on_failure=OnFailure.HIDE, route=Route.BYPASS)
+        return Command([Process(argv)], ranks, on_failure=OnFailure.HIDE, route=Route.BYPASS, files=files)
 
     def _open_mpi_flags(self, spec: RankSpec) -> list[str]:
         flags = ["--allow-run-as-root", "--oversubscribe"]
         if "--bind-to" not in self.request.mpi_args:
             flags += ["--bind-to", "none"]  # its default gives a rank and all its workers one core
-        for name in spec.variables:  # MPICH passes on the whole environment by itself
+        names = [*spec.variables, *(filter(FORWARDED.fullmatch, os.environ) if self.ranks_by_host else ())]
+        for name in dict.fromkeys(names):  # MPICH passes on the whole environment by itself
             flags += ["-x", name]
         return flags
 

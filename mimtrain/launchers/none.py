@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .base import Command, Launcher, Placement, Process, RankSpec
-from .local import place_here
+from .local import place_here, torch_and_mpi_leftovers
 
 
 class Alone(Launcher):
@@ -14,6 +14,9 @@ class Alone(Launcher):
     def place(self) -> Placement:
         self.refuse_nnodes()
         return place_here(self.request, self.dialect, one_process=True)
+
+    def leftovers(self) -> list[str]:
+        return torch_and_mpi_leftovers()
 
     def command(self, spec: RankSpec) -> Command:
         argv = spec.bare_script or [*spec.keeper, *spec.script]

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from dataclasses import replace
 
 from ..errors import Refusal
+from ..rank import LOOPBACK_AGENT
+from ..rank.identity import LOOPBACK
 from ..rank.messages import OnFailure
 from .base import Command, Launcher, Placement, Process, RankSpec, numbered
-from .local import place_here
+from .local import place_here, torch_and_mpi_leftovers
 
 SHARED_PORT = 29500  # hosts that are started by hand cannot agree on a free one
 
@@ -29,7 +32,9 @@ class Torchrun(Launcher):
             raise Refusal(
                 f"--node-rank {request.node_rank} needs more than {nodes} host(s).", "Check --nnodes."
             )
-        if nodes > 1 and not request.master_addr:
+        if nodes > 1:
+            here = replace(here, master_addr=request.master_addr or os.environ.get("MASTER_ADDR"))
+        if not here.master_addr:
             raise Refusal(
                 "--nnodes needs --master-addr.", "Give the address of the host that has --node-rank 0."
             )
@@ -39,14 +44,21 @@ class Torchrun(Launcher):
         )
 
     def port(self, place: Placement) -> int:
-        return SHARED_PORT if place.is_partial else super().port(place)
+        if place.is_partial and not os.environ.get("MASTER_PORT", "").isdecimal():
+            return self.request.port or SHARED_PORT
+        return self.request.port or super().port(place)
+
+    def leftovers(self) -> list[str]:
+        return torch_and_mpi_leftovers()
 
     def command(self, spec: RankSpec) -> Command:
         place = spec.place
         argv = [sys.executable, "-m", "torch.distributed.run"]
+        if place.master_addr == LOOPBACK and not place.is_partial and spec.is_supervised:
+            argv = [sys.executable, LOOPBACK_AGENT]
         argv += [f"--nnodes={place.nodes}", f"--nproc_per_node={place.ranks_per_node}"]
         argv += [f"--node_rank={self.request.node_rank}", f"--master_addr={place.master_addr}"]
-        argv += [f"--master_port={spec.port}", "--monitor_interval=0.1"]
+        argv += [f"--master_port={spec.port}", "--monitor_interval=0.1", *self.request.torchrun_args]
         program, *arguments = spec.bare_script or [*spec.keeper, *spec.script]
         if spec.bare_script and "-m" not in arguments[:2]:
             _unbuffered, program, *arguments = arguments  # torchrun adds `python -u` itself

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence, TypedDict
 
 from ..errors import Refusal, did_you_mean
-from .values import names, one_of, seconds, switch, text, time_limit, whole, words
+from .values import gpu_count, names, one_of, ranks_on_a_host, seconds, switch, text, time_limit, whole, words
 from .verbs import Verb
 
 # Each is a module of mimtrain/launchers.
@@ -15,7 +15,7 @@ LAUNCHERS = ("none", "pytorch", "slurm", "mpi", "spawn")
 LAUNCHING = ("train", "test", "run", "resume", "gridsearch")
 TRAINING = ("train", "resume", "gridsearch")
 SWEEP = ("gridsearch",)
-ONE_CALL_ONLY = ("detach", "dry_run", "yes", "reuse_work_dir")
+ONE_CALL_ONLY = ("detach", "dry_run", "yes", "reuse_work_dir", "is_batch_job")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Option:
     setting: bool
     only: str  # the one launcher that uses it
     implies: bool  # whether giving it chooses that launcher
+    yields: bool  # whether a script that declares the flag keeps it
 
     def checked(self, value: Any, where: str, next_step: str = "") -> Any:
         try:
@@ -58,8 +59,11 @@ def _option(
     setting: bool = False,
     only: str = "",
     implies: bool = False,
+    yields: bool = False,
 ) -> Any:
-    option = Option(tuple(flags.split()), metavar, convert, help, default, verbs, setting, only, implies)
+    option = Option(
+        tuple(flags.split()), metavar, convert, help, default, verbs, setting, only, implies, yields
+    )
     return field(default=default, metadata={"option": option})
 
 
@@ -89,6 +93,7 @@ class Request:
     args: Sequence[str]
     cwd: str
     typed: Sequence[str] = ()  # the options that did not come from settings
+    is_batch_job: bool = False  # whether this process is the batch job that was submitted for it
 
     launcher: str | None = _option(
         "-l --launcher",
@@ -98,10 +103,21 @@ class Request:
         setting=True,
     )
     gpus: int | None = _option(
-        "-G --gpus", "N", whole(0), "GPUs, one rank each; 0 hides them all. Default: 1.", setting=True
+        "-G --gpus", "N", gpu_count, "GPUs, one rank each; 0 hides them all. Default: 1.", setting=True
     )
     nproc: int | None = _option("--nproc", "N", whole(1), "Ranks, where that is not the GPU count.")
+    nproc_per_node: str | None = _option(
+        "--nproc-per-node",
+        "N",
+        ranks_on_a_host,
+        "Ranks on each host, or `auto`, `gpu` or `cpu`.",
+        yields=True,
+    )
     devices: Sequence[str] | None = _option("--devices", "LIST", names, "Which GPUs to use, such as 2,5,7.")
+    standalone: bool = _flag("--standalone", "Do not join a job that this is started in.", yields=True)
+    torchrun_args: Sequence[str] = _option(
+        "--torchrun-args", "WORDS", words, "More arguments for torchrun.", (), only="pytorch", yields=True
+    )
     port: int | None = _option("--port", "N", whole(1, 65535), "The ranks' port. Default: a free one.")
     nnodes: int | None = _option("--nnodes", "N", whole(1), "Hosts, under torchrun or Slurm.")
     node_rank: int = _option(
@@ -145,6 +161,7 @@ class Request:
         "Overwrite the checkpoints that the work dir holds.",
         verbs=("train", "resume"),
         setting=True,
+        yields=True,
     )
     no_check: bool = _flag("--no-check", "Skip the checks before the launch.")
     detach: bool = _flag("--detach", "Print the run's id and return; under Slurm, submit a batch job.")
@@ -231,7 +248,10 @@ class Options(TypedDict, total=False):
     """The API's keywords beyond those of `mim`, for editors and type checkers."""
 
     nproc: int
+    nproc_per_node: int | str
     devices: Names
+    standalone: bool
+    torchrun_args: Words
     nnodes: int
     node_rank: int
     master_addr: str

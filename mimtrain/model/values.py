@@ -76,3 +76,13 @@ def time_limit(value: object) -> str:
     if not re.fullmatch(r"(\d+-)?\d+(:\d+){0,2}|(?i:unlimited|infinite)", str(value)):
         raise ValueError("minutes, HH:MM:SS or D-HH:MM")
     return str(value)
+
+
+def gpu_count(value: object) -> int:
+    if re.fullmatch(r"\d+(,\d*)+", str(value)):
+        raise ValueError("a count (--devices takes a list)")
+    return whole(0)(value)
+
+
+def ranks_on_a_host(value: object) -> str:
+    return str(value) if value in ("auto", "gpu", "cpu") else str(whole(1)(value))
