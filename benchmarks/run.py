@@ -9,6 +9,7 @@ from pathlib import Path
 
 import faults
 import front_end
+import idling
 import starting
 import supervising
 import sweeping
@@ -16,7 +17,7 @@ from harness import CODEBASES, PYTHON, Bench, row
 
 CASES = {
     f"{group.__name__}.{name}": case
-    for group in (starting, supervising, sweeping, front_end, faults)
+    for group in (starting, supervising, idling, sweeping, front_end, faults)
     for name, case in vars(group).items()
     if inspect.isfunction(case) and case.__module__ == group.__name__ and not name.startswith("_")
 }

@@ -214,3 +214,14 @@ def test_a_message_reads_back_with_its_types_and_keeps_unknown_fields():
     got = Instructions.decode(sent.encode())
     assert got == sent
     assert (got.on_failure, got.server.token, got.grace) == (OnFailure.WAIT, "b", 120)
+
+
+@pytest.mark.parametrize(("idle_for", "shown"), [(61, [(0, Action.SHOW_STRAGGLER)]), (5, [])])
+def test_a_last_rank_that_is_silent_and_idle_is_shown_and_not_stopped(idle_for, shown):
+    sight = Sight(ranks(RUNNING, ended(0)), silent_for=61, idle_for=idle_for)
+    assert actions(sight) == [(0, Action.MEASURE), *shown]
+
+
+def test_a_replay_that_outlasts_the_time_limit_is_not_told_to_save_more_often():
+    verdict = retrying.after_interruption(failed("time-limit"), ["time-limit"] * 2, catching_up=True)
+    assert "replaying" in verdict.next_step

@@ -9,7 +9,7 @@ import time
 
 from . import ISOLATED, system
 from .holder import hold_cold
-from .link import Link, Streams
+from .link import Link, Streams, readable
 from .messages import News, ServerAddress, Signal, Spawn
 
 TYPE_CHECKING = False
@@ -32,6 +32,10 @@ class Child:
 
     def wait(self, timeout: float) -> None:
         raise NotImplementedError
+
+    def wait_or_wake(self, timeout: float, wakeup: int) -> None:
+        """Also returns once `wakeup` can be read."""
+        self.wait(min(timeout, 0.1))
 
     def close(self) -> None:
         """Let go. A holder whose process is still running stops it."""
@@ -59,11 +63,18 @@ class Held(Child):
                 self.ended = time.time()
                 self.holder_lost = True
 
+    def wait_or_wake(self, timeout: float, wakeup: int) -> None:
+        if not self.link.has_unread:
+            readable([self.link.connection.fileno(), wakeup], timeout)
+        self.wait(0)
+
     def _take(self, news: News) -> None:
         if news.kind == "warm":
             self.start_note = f"warm: {news.note}"
         elif news.kind == "cold":
             self.why_cold = news.note
+        elif news.kind == "failed":
+            raise OSError(news.code, os.strerror(news.code))
         elif news.kind == "started":
             self.pid = news.pid
         else:

@@ -6,6 +6,7 @@ and holder watch each other, so that either can be killed without leaving a proc
 
 from __future__ import annotations
 
+import errno
 import os
 import signal
 import socket
@@ -15,7 +16,7 @@ from contextlib import suppress
 from . import FOLDER, system
 from .link import Link, Streams, readable
 from .messages import News, Order, Signal, Spawn
-from .slots import AttemptFolder
+from .slots import AttemptFolder, wake_keepers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,16 +56,25 @@ def fork_held(link: Link, spawn: Spawn) -> int | None:
     with suppress(PermissionError):
         os.setsid()
     system.adopt_orphans()
-    streams = Streams(*link.descriptors)
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, system.signals(*HEARD, "CHLD"))
-    child = os.fork()
+    try:
+        if link.lost_descriptors:
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+        spare = [os.open(os.devnull, os.O_RDWR), *os.pipe()]
+        child = os.fork()
+    except OSError as error:  # a limit on processes or files
+        link.send(News(kind="failed", code=error.errno or 0))
+        os._exit(0)
+    streams = Streams(*link.descriptors)
+    for descriptor in spare:  # they only kept room for the holder's own
+        os.close(descriptor)
     if child:
         try:
             _Holder(link, spawn, streams, child).run()
         finally:
             os._exit(0)
     os.setsid()
-    system.die_with_parent()
+    system.on_parents_death(signal.SIGKILL)
     _reset_signals(spawn.nohup)
     os.dup2(streams.stdin, 0)
     os.dup2(streams.stdout, 1)
@@ -186,6 +196,7 @@ class _Holder:
     def stop_ranks(self, folder: AttemptFolder, deadline: float) -> None:
         if not folder.give(Order.TERM, Order.RELEASE):
             return
+        wake_keepers(map(folder.report, self.spawn.ranks))
         while self.code is None and time.monotonic() < deadline:
             if not any(folder.report(rank).is_running for rank in self.spawn.ranks):
                 return

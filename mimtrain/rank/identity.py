@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 LOOPBACK = "127.0.0.1"
 COMMON = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
 OPEN_MPI = tuple(f"OMPI_COMM_WORLD_{name}" for name in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"))
+BINDINGS = ("SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND", "SLURM_TRES_BIND", "SLURMD_TRES_BIND")
 MPICH = ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS")
 
 
@@ -45,10 +46,13 @@ def rank_variables(source: str, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _from_slurm(env: Mapping[str, str]) -> dict[str, str]:
+    is_bound = any(name in env for name in BINDINGS)
+    visible = env.get("CUDA_VISIBLE_DEVICES") or env.get("ROCR_VISIBLE_DEVICES")
+    sees_only_its_own = is_bound and visible and "," not in visible
     return {
         "RANK": env["SLURM_PROCID"],
         "WORLD_SIZE": env["SLURM_STEP_NUM_TASKS"],
-        "LOCAL_RANK": env["SLURM_LOCALID"],
+        "LOCAL_RANK": "0" if sees_only_its_own else env["SLURM_LOCALID"],
         "LOCAL_WORLD_SIZE": str(tasks_on_node(env["SLURM_STEP_TASKS_PER_NODE"], int(env["SLURM_NODEID"]))),
     }
 

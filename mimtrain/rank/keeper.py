@@ -24,8 +24,9 @@ class Keeper:
         self.instructions = instructions
         self.folder = AttemptFolder(instructions.folder) if instructions.folder else None
         if self.folder:
-            self.folder.hold([rank])
-        self.parent = instructions.parent or os.getppid()
+            self.folder.hold([rank], instructions.reopen_every)
+        # A Windows venv puts a process of its own between us and the supervisor.
+        self.parent = instructions.parent if instructions.parent and system.POSIX else os.getppid()
         self.report = Report(host=socket.gethostname(), keeper=os.getpid(), started=time.time())
         if "SLURM_JOB_ID" in os.environ:
             self.report.job = os.environ["SLURM_JOB_ID"]
@@ -45,9 +46,16 @@ class Keeper:
             signal.signal(signal.SIGHUP, signal.SIG_IGN)
         system.adopt_orphans()
         self.publish()
-        self.start(spawn)
+        try:
+            self.start(spawn)
+            wakeup = system.wake_on_signals()
+        except (OSError, RuntimeError) as error:  # a limit on processes or files
+            self.report.stderr = f"{type(error).__name__}: {error}\n"
+            if self.script:
+                self.script.send(system.KILL)
+                self.script = None
         if self.script:
-            self.watch(self.script)
+            self.watch(self.script, wakeup)
         code = self.note_ending()
         is_reported = self.publish(last=True)
         if code and is_reported:
@@ -92,15 +100,16 @@ class Keeper:
             pump.start()
             self.pumps.append(pump)
 
-    def watch(self, script: child.Child) -> None:
+    def watch(self, script: child.Child, wakeup: int) -> None:
         terminals = [(console, pump) for console, pump in enumerate(self.pumps, 1) if os.isatty(pump.reader)]
         while not script.gone:
-            script.wait(self.instructions.poll)
             self.take_orders()
+            script.wait_or_wake(self.pause(), wakeup)
+            system.drain(wakeup)
             for console, pump in terminals:
                 output.copy_size(console, pump.reader)
-            if time.monotonic() - self.published_at > self.instructions.heartbeat:
-                self.report.activity = self.activity()
+            if time.monotonic() - self.published_at >= self.instructions.heartbeat:
+                self.note_activity(script)
                 self.publish()
         if script.holder_lost:
             self.report.lost = "holder"
@@ -108,19 +117,32 @@ class Keeper:
         for pump in self.pumps:
             pump.finish()
 
-    def activity(self) -> float:
+    def pause(self) -> float:
+        return min(self.instructions.poll, 0.1) if self.report.was_told_to_end else self.instructions.poll
+
+    def note_activity(self, script: child.Child) -> None:
+        report = self.report
+        last_lines = [pump.text().rstrip().rpartition("\n")[2] for pump in self.pumps]
+        report.catching_up = any(
+            text in line for text in self.instructions.quiet_after for line in last_lines
+        )
+        if report.catching_up or Order.MEASURE in self.obeyed:
+            report.ticks = system.cpu_ticks(script.pid)
+        report.activity = sum(pump.chunks for pump in self.pumps)
+        if report.catching_up:
+            report.activity += report.ticks
         if any(pump.writing for pump in self.pumps):
-            return time.time()  # a console that is slow to take the output is not a silent script
-        return sum(pump.chunks for pump in self.pumps)
+            report.activity = time.time()  # a console that is slow to take the output is not a silent script
 
     def note_ending(self) -> int:
         """Put how the script ended in the report, and return its code."""
         report, script = self.report, self.script
         if not script or script.code is None:  # it was stopped before it began
-            report.code = -signal.SIGTERM
+            report.code = 1 if report.stderr else -signal.SIGTERM
             report.ended = time.time()
             return report.code
         stdout, stderr = self.pumps
+        self.note_activity(script)
         report.code = script.code
         report.ended = script.ended
         report.traceback_at = stderr.traceback_at
@@ -157,6 +179,8 @@ class Keeper:
 
     def obey(self, order: Order, relayed: bool = False) -> None:
         script = self.script
+        if self.folder and (order.ends_script or order is Order.STACK):
+            self.folder.hurry()
         if order.ends_script:
             self.end_script(order, relayed)
         elif not script or not system.POSIX:
@@ -202,11 +226,13 @@ class Keeper:
         return stack[-output.TAIL :].decode(errors="replace")
 
     def await_release(self) -> None:
+        if self.folder:
+            self.folder.hurry()
         give_up = time.monotonic() + 2 * self.instructions.grace + 10
         while self.folder and Order.RELEASE not in self.folder.orders():
             if self.heard or os.getppid() != self.parent or time.monotonic() > give_up:
                 return
-            time.sleep(self.instructions.poll)
+            time.sleep(min(self.instructions.poll, 0.25))
 
     def publish(self, last: bool = False) -> bool:
         """False if no supervisor can read the report."""

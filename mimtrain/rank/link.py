@@ -58,6 +58,7 @@ class Link:
         self.connection = connection
         self.descriptors: list[int] = []
         self.closed = False
+        self.lost_descriptors = False  # for lack of room
         self._unread = b""
 
     def connect(self, name: str) -> bool:
@@ -86,15 +87,20 @@ class Link:
 
     def _read(self) -> None:
         try:
-            data, rights, _, _ = self.connection.recvmsg(1 << 16, socket.CMSG_SPACE(64))
+            data, rights, flags, _ = self.connection.recvmsg(1 << 16, socket.CMSG_SPACE(64))
         except OSError:
-            data, rights = b"", []
+            data, rights, flags = b"", [], 0
+        self.lost_descriptors |= bool(flags & socket.MSG_CTRUNC)
         for _, _, packed in rights:
             for descriptor in array.array("i", packed):
                 os.set_inheritable(descriptor, False)
                 self.descriptors.append(descriptor)
         self._unread += data
         self.closed = not data
+
+    @property
+    def has_unread(self) -> bool:
+        return b"\n" in self._unread
 
     def peer_has_left(self) -> bool:
         if readable([self.connection.fileno()], 0):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
+from .files import read_file
 from .message import Message
 
 MARK = ".mimtrain-run"
@@ -26,8 +27,7 @@ def claims_name(work_dir_name: str) -> str:
 
 def read_mark(folder: str | os.PathLike[str]) -> Mark | None:
     try:
-        with open(os.path.join(folder, MARK), "rb") as file:
-            mark = Mark.decode(file.read(1 << 16))
+        mark = Mark.decode(read_file(os.path.join(folder, MARK), 1 << 16))
     except (OSError, ValueError):
         return None
     is_whole = all(isinstance(vars(mark).get(name), str) for name in ("run", "record"))

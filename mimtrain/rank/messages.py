@@ -26,6 +26,7 @@ class Order(str, Enum):
     STOP = "STOP"
     CONT = "CONT"
     STACK = "STACK"  # report the script's Python stacks
+    MEASURE = "MEASURE"  # report the script's processor time from now on
     RELEASE = "RELEASE"  # a failed rank's keeper may now exit
 
     @property
@@ -73,6 +74,8 @@ class Instructions(Message):
     linger: float = 1.5  # seconds for what the script leaves behind
     poll: float = 0.1
     heartbeat: float = 10
+    reopen_every: float | None = None  # for a keeper on another host
+    quiet_after: Sequence[str] = ()  # output after which the script works in silence
     on_failure: OnFailure = OnFailure.EXIT
     nohup: bool = False
     parent: int | None = None  # the supervisor, where it starts the keeper itself
@@ -116,10 +119,10 @@ class Signal(Message):
 class News(Message):
     """From a holder or the fork server to whoever asked for a process."""
 
-    kind: Literal["warm", "cold", "started", "ended"]
+    kind: Literal["warm", "cold", "started", "ended", "failed"]
     note: str = ""  # warm: what is loaded; cold: why the server refuses
     pid: int = 0
-    code: int = 0
+    code: int = 0  # ended: the exit code; failed: the errno
     at: float = 0
 
 
@@ -135,6 +138,8 @@ class Report(Message):
     pid: int | None = None
     start: str = ""  # warm or cold, and why
     activity: float = 0  # changes whenever the script writes
+    ticks: int = 0  # of processor time, once another rank has ended
+    catching_up: bool = False  # it has said that it works in silence
     handles_warning: bool | None = None
     stack: str | None = None
     signalled: float | None = None  # when the script was told to end

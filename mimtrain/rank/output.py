@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from . import system
 from .folding import FILLER, fold
+from .link import readable
 from .messages import Relay
 
 if system.POSIX:
@@ -18,6 +19,7 @@ if system.POSIX:
 
 CHUNK = 1 << 20
 TAIL = 16 * 1024
+PROMPT_SECONDS = 0.2
 OUTPUT_MODES = 1  # their place among a terminal's attributes
 
 
@@ -26,9 +28,8 @@ def open_stream(console: int, as_terminal: bool) -> tuple[int, int]:
     if as_terminal and system.POSIX and os.isatty(console):
         reader, writer = os.openpty()
         modes = termios.tcgetattr(writer)
-        modes[
-            OUTPUT_MODES
-        ] &= ~termios.OPOST  # the real terminal adds the carriage returns; the log gets none
+        # The real terminal adds the carriage returns, and the log gets none.
+        modes[OUTPUT_MODES] &= ~termios.OPOST
         termios.tcsetattr(writer, termios.TCSANOW, modes)
         copy_size(console, reader)
         return reader, writer
@@ -103,6 +104,16 @@ class Console:
                 self._send(data[:cut])
                 self._lock(False)
 
+    @property
+    def holds_prompt(self) -> bool:
+        """Perhaps. Only a person at a terminal could answer one."""
+        return bool(self.partial) and system.POSIX and os.isatty(self.descriptor)
+
+    def show_prompt(self) -> None:
+        with self.turn:
+            self._send(self.partial)
+        self.partial = b""
+
     def _send(self, data: bytes) -> None:
         write_all(self.descriptor, fold(data, self.folds_as) if self.folds_as else data)
 
@@ -149,6 +160,8 @@ class Pump(threading.Thread):
                     write_all(self.log, data)
                 if self.console:
                     self.console.write(data)
+                    if self.console.holds_prompt and not readable([self.reader], PROMPT_SECONDS):
+                        self.console.show_prompt()
                 self.writing = False
         if self.console:
             self.writing = True

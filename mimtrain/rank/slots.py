@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import json
 import os
+import signal
+import time
 from contextlib import suppress
 
+from . import system
+from .files import read_file
 from .messages import Order, Report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import IO, Iterable, TypeVar
+    from typing import Iterable, TypeVar
 
     from .message import Message
 
@@ -19,6 +23,8 @@ if TYPE_CHECKING:
 BLANK = b"{}\n"
 ORDERS_SIZE = 512
 REPORT_SIZE = 32 * 1024
+USUAL_LINE = 1024
+HURRIED_SECONDS = 0.25
 
 
 class Slot:
@@ -30,26 +36,29 @@ class Slot:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self.reopen_every: float | None = None
         self._held: int | None = None
+        self._opened_at = 0.0
 
-    def hold(self) -> None:
-        """Keep it open, so that it still works if its folder is deleted or moved."""
+    def hold(self, reopen_every: float | None) -> None:
+        """Keep it open: a look then costs a file server nothing, and works if the folder is deleted.
+
+        NFS may show another host's change only to a new open, so across hosts it is reopened now and then.
+        """
+        self.reopen_every = reopen_every
+        self.reopen()
+
+    def reopen(self) -> None:
+        self._opened_at = time.monotonic()
         with suppress(OSError):
-            self._held = os.open(self.path, os.O_RDWR)
+            held = os.open(self.path, os.O_RDWR) if hasattr(os, "pread") else None
+            self.let_go()
+            self._held = held
 
     def let_go(self) -> None:
         if self._held is not None:
             os.close(self._held)
             self._held = None
-
-    def _open(self, mode: str) -> IO[bytes]:
-        try:
-            return open(self.path, mode)
-        except FileNotFoundError:
-            if self._held is None:
-                raise
-        os.lseek(self._held, 0, os.SEEK_SET)
-        return open(self._held, mode, closefd=False)
 
     def reserve(self, size: int) -> None:
         with open(self.path, "wb") as file:
@@ -57,19 +66,33 @@ class Slot:
 
     def write(self, line: str, last: bool = False) -> bool:
         """False if it could not be written. The `last` write gives back the space that is left."""
-        try:
-            with self._open("r+b") as file:
-                file.write(line.encode() + b"\n")
+        data = line.encode() + b"\n"
+        if self._held is None or self.reopen_every is not None:
+            # Closing the file is what sends it to other hosts.
+            with suppress(OSError), open(self.path, "r+b") as file:
+                file.write(data)
                 if last:
                     file.truncate()
-        except OSError:
-            return False
-        return True
+                file.flush()
+                return True
+        with suppress(OSError):
+            if self._held is not None and os.pwrite(self._held, data, 0) == len(data):
+                if last:
+                    os.ftruncate(self._held, len(data))
+                return True
+        return False
 
     def read_line(self) -> bytes:
+        if self.reopen_every is not None and time.monotonic() - self._opened_at > self.reopen_every:
+            self.reopen()
+        with suppress(OSError):
+            if self._held is not None:
+                data = os.pread(self._held, USUAL_LINE, 0)
+                if b"\n" not in data:
+                    data = os.pread(self._held, 16 * REPORT_SIZE, 0)
+                return data[: data.find(b"\n") + 1]
         try:
-            with self._open("rb") as file:
-                return file.readline()
+            return read_file(self.path).partition(b"\n")[0] + b"\n"
         except OSError:
             return BLANK
 
@@ -92,9 +115,15 @@ class AttemptFolder:
         self._orders = Slot(os.path.join(path, "orders.json"))
         self._reports: dict[str, Slot] = {}
 
-    def hold(self, ranks: Iterable[str]) -> None:
+    def hold(self, ranks: Iterable[str], reopen_every: float | None) -> None:
         for slot in [self._orders, *map(self.report_slot, ranks)]:
-            slot.hold()
+            slot.hold(reopen_every)
+
+    def hurry(self) -> None:
+        """Once the attempt is ending, news from other hosts must not wait."""
+        for slot in [self._orders, *self._reports.values()]:
+            if slot.reopen_every:
+                slot.reopen_every = min(slot.reopen_every, HURRIED_SECONDS)
 
     def let_go(self) -> None:
         for slot in [self._orders, *self._reports.values()]:
@@ -119,8 +148,11 @@ class AttemptFolder:
 
     def orders(self) -> dict[Order, int]:
         """How often each was given, so that a keeper acts on each once however seldom it looks."""
+        line = self._orders.read_line()
+        if line == BLANK:
+            return {}
         try:
-            return {Order(name): count for name, count in json.loads(self._orders.read_line()).items()}
+            return {Order(name): count for name, count in json.loads(line).items()}
         except ValueError:
             return {}
 
@@ -130,3 +162,14 @@ class AttemptFolder:
         for order in orders:
             counts[order] = counts.get(order, 0) + 1
         return self._orders.write(json.dumps(counts))
+
+
+def wake_keepers(reports: Iterable[Report]) -> None:
+    """Those on this host. The signal is one that a later owner of the pid would ignore."""
+    if not system.POSIX:
+        return
+    here = os.uname().nodename
+    for report in reports:
+        if report.keeper and report.host == here and (not report.has_ended or report.code):
+            with suppress(OSError):
+                os.kill(report.keeper, signal.SIGWINCH)

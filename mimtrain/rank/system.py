@@ -45,12 +45,68 @@ def adopt_orphans() -> None:
     _prctl(PR_SET_CHILD_SUBREAPER, 1)
 
 
-def die_with_parent() -> None:
-    _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+def on_parents_death(number: int) -> None:
+    """Get this signal then."""
+    _prctl(PR_SET_PDEATHSIG, number)
+
+
+def wake_on_signals() -> int:
+    """A descriptor that can be read after any handled signal, SIGWINCH and the parent's death."""
+    if not POSIX:
+        return -1
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+    os.set_blocking(writer, False)
+    signal.signal(signal.SIGWINCH, lambda *_: None)
+    signal.set_wakeup_fd(writer)
+    on_parents_death(signal.SIGWINCH)
+    return reader
+
+
+def drain(descriptor: int) -> None:
+    with suppress(OSError):
+        os.read(descriptor, 1 << 16)
+
+
+def _text(path: str) -> str:
+    with suppress(OSError), open(path) as file:
+        return file.read()
+    return ""
+
+
+def core_quota(root: str = "/sys/fs/cgroup", memberships: str = "/proc/self/cgroup") -> int | None:
+    """The cores' worth of time that this process's cgroup and those above it allow."""
+    quotas = []
+    for line in _text(memberships).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        parts = [part for part in group.split("/") if part]
+        for depth in range(len(parts) + 1):
+            folder = "/".join([root, controllers, *parts[:depth]])
+            if controllers:  # the first version of cgroups
+                words = [_text(f"{folder}/cpu.cfs_{name}_us").strip() for name in ("quota", "period")]
+            else:
+                words = _text(f"{folder}/cpu.max").split()
+            if words and all(map(str.isdecimal, words)):
+                quotas.append(max(1, int(words[0]) // int(words[1])))
+    return min(quotas, default=None)
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if LINUX else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if LINUX else os.cpu_count() or 1
+    return min(cores, core_quota() or cores)
+
+
+def spare_descriptors() -> int:
+    """How many files one attempt may keep open."""
+    return min(os.sysconf("SC_OPEN_MAX"), 1 << 16) // 3 if POSIX else 0
+
+
+def cpu_ticks(pid: int) -> int:
+    """The processor time that a process has used. 0 where that cannot be told."""
+    fields = _text(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    return sum(map(int, fields[11:13]))
 
 
 def catches(pid: int, number: int) -> bool:

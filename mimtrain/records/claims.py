@@ -17,6 +17,7 @@ from typing import Iterator
 
 from ..errors import Refusal
 from ..host import identify_process
+from ..rank.files import read_file
 from ..rank.mark import claims_name, read_mark
 from .observer import Observer, is_alive
 from .record import Claim
@@ -44,7 +45,7 @@ def _claims(*places: Path) -> dict[Path, Claim]:
 
 def _read(entry: Path) -> Claim:
     try:
-        return Claim.decode(entry.read_bytes())
+        return Claim.decode(read_file(entry))
     except (OSError, ValueError, TypeError, AttributeError):
         return Claim()
 
@@ -158,8 +159,11 @@ def _take_in(place: Path, work_dir: Path, run: Run) -> Path:
     raise OSError(f"{place} cannot be used")
 
 
-def take(work_dir: Path, run: Run) -> None:
-    """Or bring the run's own claim up to date. A shared work dir is never refused."""
+def take(work_dir: Path, run: Run) -> Path | None:
+    """Or bring the run's own claim up to date. A shared work dir is never refused.
+
+    Returns the claim's file, which its owner keeps touching for other hosts to see.
+    """
     for place in _places(work_dir):
         try:
             entry = _take_in(place, work_dir, run)
@@ -173,7 +177,8 @@ def take(work_dir: Path, run: Run) -> None:
         elif others:  # numbers start again after a release, so a slow contender can get one too
             entry.unlink(missing_ok=True)
             raise Refusal(f"Another run has just begun to use {work_dir}.", "Choose another work dir.")
-        return
+        return entry
+    return None
 
 
 def update(work_dir: Path, run: Run) -> None:
@@ -187,13 +192,6 @@ def update(work_dir: Path, run: Run) -> None:
 def had_company(work_dir: Path, run: Run) -> bool:
     entry = _own_entry(work_dir, run)
     return entry is not None and entry.with_suffix(MET).exists()
-
-
-def heartbeat(work_dir: Path, run: Run) -> None:
-    entry = _own_entry(work_dir, run)
-    if entry:
-        with suppress(OSError):
-            os.utime(entry)
 
 
 def release(work_dir: Path, run: Run) -> None:

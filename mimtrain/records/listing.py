@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Dict, Iterable, NamedTuple, Tuple
 
+from ..rank.files import patiently
 from ..rank.mark import MARK, claims_name
 from .record import Patterns
 
@@ -81,13 +82,13 @@ def matched_part(name: str, matcher: Matcher) -> str | None:
 
 def _add(found: Listing, name: str, path: str | Path) -> None:
     with suppress(OSError):
-        status = os.stat(path)
+        status = patiently(lambda: os.stat(path))
         found[name] = Stamp(status.st_size, status.st_mtime_ns, status.st_ctime)
 
 
 def _walk(folder: str, prefix: str, matcher: Matcher, found: Listing) -> None:
     try:
-        with os.scandir(folder) as scan:
+        with patiently(lambda: os.scandir(folder)) as scan:
             entries = {entry.name: entry for entry in scan}
     except OSError:
         return

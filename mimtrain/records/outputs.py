@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Iterable, Mapping, Sequence
 
+from ..rank.files import read_file
 from ..rank.mark import MARK, inodes_of, read_mark
 from . import checkpoints, claims
 from .checkpoints import Checkpoint
@@ -52,7 +53,7 @@ def _file(run: Run, attempt: int) -> Path:
 
 def _stored(run: Run, attempt: int) -> Outputs:
     try:
-        return Outputs.decode(_file(run, attempt).read_bytes())
+        return Outputs.decode(read_file(_file(run, attempt)))
     except (OSError, ValueError):
         return Outputs()
 

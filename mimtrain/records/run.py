@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import stat
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Iterable, Iterator
 
@@ -15,12 +16,14 @@ from ..model.states import State
 from ..model.trial import Trial
 from ..model.verdict import Verdict
 from ..notes import note
+from ..rank.files import read_file
 from ..rank.message import Message
 from ..rank.slots import AttemptFolder, Slot
 from .record import FORMAT, AttemptRecord, RunRecord, StopRequest, Submission, read_record
 
 RECORD = "run.json"
 TRIALS = "trials"
+CLOSED = 0o770  # a record holds arguments and output
 SMALL_SLOT = 256
 SPARE_SIZE = 64 * 1024
 
@@ -40,6 +43,7 @@ class Run:
         self.location = str(folder)  # a Path costs as much as reading the record
         self.record = record
         self.is_supervised_here = False
+        self._stop: Slot | None = None
 
     @classmethod
     def blank(cls, folder: Path, request: Request) -> Run:
@@ -61,15 +65,19 @@ class Run:
 
     def create(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
+        self.close_to_others()
         (self.folder / ".gitignore").write_text("*\n")
         self.clear_slots()
         write_message(self.folder / RECORD, self.record)
 
+    def close_to_others(self) -> None:
+        with suppress(OSError):
+            self.folder.chmod(self.folder.stat().st_mode & ~stat.S_IRWXO)
+
     @classmethod
     def load(cls, folder: Path | str) -> Run:
         try:
-            with open(f"{folder}/{RECORD}", "rb") as file:
-                fields = json.loads(file.read())
+            fields = json.loads(read_file(f"{folder}/{RECORD}"))
             if fields["format"] > FORMAT:
                 raise Refusal(f"{folder} was written by a newer mimtrain.", "Upgrade to read it.")
             return cls(folder, read_record(fields))
@@ -158,7 +166,18 @@ class Run:
         self._slot("job").reserve(SMALL_SLOT)
 
     def stop_request(self) -> StopRequest | None:
-        return self._slot("stop").read(StopRequest)
+        return (self._stop or self._slot("stop")).read(StopRequest)
+
+    @contextmanager
+    def watching_for_stop(self, reopen_every: float) -> Iterator[None]:
+        """Makes `stop_request` cheap enough to call all the time."""
+        self._stop = self._slot("stop")
+        self._stop.hold(reopen_every)
+        try:
+            yield
+        finally:
+            self._stop.let_go()
+            self._stop = None
 
     def ask_to_stop(self, now: bool) -> bool:
         """From any host. False if the request could not be written."""

@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Dict, Iterable, Iterator, NamedTuple
 
+from ..rank.files import patiently
+
 Row = Dict[str, Any]
 
 
@@ -63,7 +65,7 @@ def _csv_rows(raw: IO[bytes], start: int) -> Iterator[Row]:
 
 
 def read_rows(log: Log) -> Iterator[Row]:
-    with suppress(OSError, csv.Error), log.path.open("rb") as raw:
+    with suppress(OSError, csv.Error), patiently(lambda: log.path.open("rb")) as raw:
         if log.path.suffix == ".csv":
             yield from _csv_rows(raw, log.start)
             return

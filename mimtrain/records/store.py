@@ -10,7 +10,7 @@ from typing import Iterator
 
 from ..errors import Refusal
 from ..rank.mark import read_mark
-from .run import TRIALS, Run, load_each
+from .run import CLOSED, TRIALS, Run, load_each
 
 
 def runs_folder(cwd: Path) -> Path:
@@ -30,7 +30,7 @@ def claim_folder(root: Path) -> Path:
     while True:
         with suppress(FileExistsError):
             folder = root / new_id()
-            folder.mkdir()
+            folder.mkdir(CLOSED)
             return folder
 
 

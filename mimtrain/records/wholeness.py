@@ -10,6 +10,8 @@ import zipfile
 from pathlib import Path
 from typing import IO
 
+from ..rank.files import patiently, read_file
+
 ZIP = b"PK\x03\x04"
 PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -22,8 +24,7 @@ COUNTERS = (b"global_step", b"iter", b"iteration", b"epoch", b"step")
 
 def head(path: Path | str, size: int) -> bytes:
     try:
-        with open(path, "rb") as file:
-            return file.read(size)
+        return read_file(path, size)
     except OSError:
         return b""
 
@@ -32,7 +33,7 @@ def is_whole(path: Path) -> bool:
     """A file of an unknown format is whole unless it is empty or starts with a block of zeros."""
     start = head(path, 4096)
     try:
-        with path.open("rb") as file:
+        with patiently(lambda: path.open("rb")) as file:
             size = os.fstat(file.fileno()).st_size
             if start[8:10] == b'{"' and _number(start[:8]) <= LARGEST_HEADER:
                 return _safetensors_is_whole(file, size)

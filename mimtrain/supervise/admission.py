@@ -136,6 +136,7 @@ def reopen(run: Run, job: Job) -> None:
         if len(stored.attempts) != len(run.attempts):
             raise Refusal(f"Run {run.id} has just had another attempt.", "Give the command again.")
         run.clear_slots()
+        run.close_to_others()
         describe(run, job)
         run.record.batch = False
         run.change_state(Verdict(State.PENDING))

@@ -6,10 +6,12 @@ import math
 import os
 import signal
 import time
+from contextlib import suppress
 from typing import Callable, Mapping
 
 from ..diagnosis.blame import rank_errors
 from ..diagnosis.evidence import Evidence
+from ..diagnosis.judge import stacks
 from ..launchers.base import Command
 from ..model.states import StopReason
 from ..notes import note
@@ -17,9 +19,10 @@ from ..plan.job import Job
 from ..rank import system
 from ..rank.mark import Mark
 from ..rank.messages import Instructions, Order, Report, ServerAddress
-from ..rank.slots import AttemptFolder
+from ..rank.slots import BLANK, AttemptFolder, wake_keepers
 from ..records.run import Run
 from . import stopping
+from .pace import pace_for
 from .processes import Processes
 from .signals import Signals
 from .stopping import Action, Course, Limits, Phase, Sight
@@ -27,8 +30,8 @@ from .stopping import Action, Course, Limits, Phase, Sight
 TICK_SECONDS = 2
 STACK_SECONDS = 3
 LAST_REPORT_SECONDS = 2
-SUSPENDED_SECONDS = 1  # between two looks, which otherwise come several times a second
-MOST_HELD_REPORTS = 64
+IDLE_TICKS = 100  # a second, as Linux counts
+SUSPENDED_SECONDS = 1.5  # between two looks, which otherwise come several times a second
 
 
 class Attempt:
@@ -44,16 +47,16 @@ class Attempt:
         self.processes = Processes(command, self.is_quiet, self._look_for_keepers)
         self.reports = {rank: Report() for rank in command.ranks}
         self.course = Course()
-        self.poll = 0.25 if job.place.is_remote else 0.05
-        self.heartbeat = min(10, job.request.stall_timeout / 8 or 10)
+        self.pace = pace_for(len(command.ranks), job.place.is_on_this_host, job.request.stall_timeout)
         warning = job.launcher.queue.warning_seconds(job.request) if job.launcher.queue else 0
-        self.limits = Limits(
-            job.request.grace, job.request.stall_timeout, warning, self.heartbeat + 2 * self.poll
-        )
+        self.limits = Limits(job.request.grace, job.request.stall_timeout, warning, self.pace.news_delay)
+        self.lines = dict.fromkeys(command.ranks, BLANK)
         self.orders_passed = len(signals.orders)
         self.activity: object = None
         self.active_at = time.monotonic()
         self.looked_at = time.monotonic()
+        self.ticks = 0
+        self.worked_at = time.monotonic()
         self.cluster_job: str | None = None
         self.launcher_ended_by_us = False
 
@@ -61,7 +64,7 @@ class Attempt:
         self, env: Mapping[str, str], server: ServerAddress | None, tick: Callable[[Evidence], None]
     ) -> Evidence:
         """`tick` is called every few seconds while the ranks run."""
-        self.folder.hold(self.command.ranks[:MOST_HELD_REPORTS])
+        self.folder.hold(self.command.ranks[: system.spare_descriptors()], self.pace.reopen_every)
         try:
             self.processes.start(
                 self._instructions(server), env, self.job.request.cwd, self._is_asked_to_stop
@@ -74,6 +77,7 @@ class Attempt:
                 if time.monotonic() > next_tick:
                     next_tick = time.monotonic() + TICK_SECONDS
                     tick(self.evidence())
+            self.folder.hurry()
             self._await_last_reports()
             self._await_launcher()
         finally:
@@ -100,10 +104,12 @@ class Attempt:
         instructions = Instructions(
             folder=self.folder.path,
             ranks=place.ranks,
-            stdin=place.ranks == 1 and not self.is_quiet,
+            stdin=not self.is_quiet and (place.ranks == 1 or (os.isatty(0) and not place.is_remote)),
             grace=request.grace,
-            poll=2 * self.poll,
-            heartbeat=self.heartbeat,
+            poll=self.pace.keeper_poll,
+            heartbeat=self.pace.heartbeat,
+            reopen_every=self.pace.reopen_every,
+            quiet_after=dialect.quiet_after,
             on_failure=self.command.on_failure,
             nohup=self.signals.nohup,
             parent=os.getpid() if self.command.direct else None,
@@ -127,12 +133,16 @@ class Attempt:
     # Looking
 
     def _wait(self) -> None:
-        self.processes.wait(self.poll)
+        self.processes.wait(self.pace.poll)
         self._read_reports()
 
     def _read_reports(self) -> None:
         for rank in self._unended():
-            self.reports[rank] = self.folder.report_slot(rank).read(Report) or self.reports[rank]
+            line = self.folder.report_slot(rank).read_line()
+            if line not in (self.lines[rank], BLANK):
+                with suppress(ValueError):  # it is being written
+                    self.reports[rank] = Report.decode(line)
+                    self.lines[rank] = line
 
     def _unended(self) -> list[str]:
         return [rank for rank, report in self.reports.items() if not report.has_ended]
@@ -142,13 +152,16 @@ class Attempt:
 
     def _look_for_keepers(self) -> bool:
         """From a relay's thread, which must not change what this one knows."""
-        return any(self.folder.report(rank).has_keeper for rank in self.command.ranks)
+        folder = AttemptFolder(self.folder.path)
+        return any(folder.report(rank).has_keeper for rank in self.command.ranks)
 
     def _is_asked_to_stop(self) -> bool:
         return bool(self.signals.stop or self.run.stop_request())
 
     def _silent_for(self) -> float:
-        activity = [(report.activity, report.has_script) for report in self.reports.values()]
+        activity = [
+            (report.activity, report.has_script, report.has_ended) for report in self.reports.values()
+        ]
         if activity != self.activity or not any(report.has_script for report in self.reports.values()):
             self.activity = activity
             self.active_at = time.monotonic()
@@ -158,6 +171,14 @@ class Attempt:
         self.looked_at = now
         return now - self.active_at
 
+    def _idle_for(self) -> float:
+        """Since the ranks last used more processor time than waiting takes."""
+        ticks = sum(report.ticks for report in self.reports.values())
+        if ticks - self.ticks > IDLE_TICKS or not self.course.measures:
+            self.ticks = ticks
+            self.worked_at = time.monotonic()
+        return time.monotonic() - self.worked_at
+
     def _sight(self) -> Sight:
         request = self.run.stop_request()
         return Sight(
@@ -166,6 +187,7 @@ class Attempt:
             stop=StopReason.REQUEST if request else self.signals.stop,
             kill=self.signals.kill or bool(request and request.now),
             warned=self.signals.warned,
+            idle_for=self._idle_for(),
             process_died=self.processes.died_under(self._unended()),
         )
 
@@ -180,20 +202,31 @@ class Attempt:
                 return
             self._act(action)
 
+    def _give(self, order: Order) -> bool:
+        is_given = self.folder.give(order)
+        wake_keepers(self.reports.values())
+        return is_given
+
     def _pass_on_signals(self) -> None:
         for order in self.signals.orders[self.orders_passed :]:
             self.orders_passed += 1
             self.active_at = time.monotonic()
-            self.folder.give(order)
+            self._give(order)
         self.signals.suspend_if_asked()
 
     def _act(self, action: Action) -> None:
         if action is Action.WARN:
             note("the time limit is near: warning the script")
-            self.folder.give(Order.USR1)
+            self._give(Order.USR1)
         elif action is Action.NOTE_SILENCE:
             minutes = stopping.QUIET_NOTICE / 60
             note(f"no rank has written for {minutes:g} minutes; --stall-timeout shows their stacks")
+        elif action is Action.MEASURE:
+            self._give(Order.MEASURE)
+        elif action is Action.SHOW_STRAGGLER:
+            self._collect_stacks()
+            lines = ["every other rank has ended well, and one is idle; `mimtrain stop` ends it"]
+            note("\n  ".join([*lines, *stacks(self.reports)]))
         elif action is Action.STOP_AS_ASKED:
             self._stop_as_asked()
         elif action is Action.STOP:
@@ -217,7 +250,9 @@ class Attempt:
         self._end_ranks(Order.INT if is_ctrl_c else Order.TERM)
 
     def _end_ranks(self, order: Order) -> None:
-        if self.folder.give(order) and self._has_keepers():
+        self.folder.hurry()
+        self._read_reports()
+        if self._give(order) and self._has_keepers():
             return
         # They have not started, or cannot see the order.
         self.launcher_ended_by_us = True
@@ -233,7 +268,8 @@ class Attempt:
         self.processes.send(system.KILL)
 
     def _collect_stacks(self) -> None:
-        self.folder.give(Order.STACK)
+        self.folder.hurry()
+        self._give(Order.STACK)
         deadline = time.monotonic() + STACK_SECONDS
         while time.monotonic() < deadline and any(
             self.reports[rank].stack is None for rank in self._unended()
@@ -247,7 +283,7 @@ class Attempt:
         """A rank whose keeper or launcher was killed is still being stopped by its holder."""
         if not self._unended():
             return
-        self.folder.give(Order.TERM)
+        self._give(Order.TERM)
         give_up = time.monotonic() + self.limits.grace + stopping.AFTER_GRACE
         seen_alive_at = time.monotonic()
         while time.monotonic() < min(seen_alive_at + LAST_REPORT_SECONDS, give_up):
@@ -261,7 +297,7 @@ class Attempt:
             time.sleep(0.02)
 
     def _await_launcher(self) -> None:
-        self.folder.give(Order.RELEASE)
+        self._give(Order.RELEASE)
         # After a success the launcher is waited for: torchrun's other hosts still need this one's store.
         succeeded = all(report.code == 0 for report in self.reports.values())
         kill_at = math.inf

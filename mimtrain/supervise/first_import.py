@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
-from pathlib import Path
 from typing import Sequence
 
-import platformdirs
-
 from ..codebase.requirements import module_folder
+from ..folders import cache_folder
 from ..host import ask
 
 
@@ -18,7 +16,7 @@ def import_once(modules: Sequence[str]) -> None:
         folder = module_folder(module)
         if not folder:
             continue
-        mark = Path(platformdirs.user_cache_dir("mimtrain"), f"imported-{module}-{folder.stat().st_mtime_ns}")
+        mark = cache_folder() / f"imported-{module}-{folder.stat().st_mtime_ns}"
         if not mark.exists():
             ask([sys.executable, "-c", "import sys; __import__(sys.argv[1])", module])
             with suppress(OSError):

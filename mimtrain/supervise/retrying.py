@@ -45,7 +45,9 @@ def choose_retry(verdict: Verdict, facts: Facts, left: Allowance) -> Retry | Non
     return Retry.RESTART if left.restarts else None
 
 
-def after_interruption(interruption: Verdict, idle_causes: Sequence[str | None]) -> Verdict:
+def after_interruption(
+    interruption: Verdict, idle_causes: Sequence[str | None], catching_up: bool = False
+) -> Verdict:
     """For a batch job that its cluster cut short. A pending verdict asks for a requeue.
 
     `idle_causes` are those of the latest attempts in a row that saved no checkpoint, this one included.
@@ -54,11 +56,16 @@ def after_interruption(interruption: Verdict, idle_causes: Sequence[str | None])
         return interruption
     if list(idle_causes).count("time-limit") < MOST_IDLE_TIME_LIMITS:
         return interruption._replace(state=State.PENDING, next_step="", afterword="It is requeued.")
+    next_step = "Raise --time or save more often, then run `mimtrain resume`."
+    if catching_up:
+        next_step = (
+            "The time went on replaying batches already trained. Raise --time, then run `mimtrain resume`."
+        )
     return interruption._replace(
         details=[
             f"{MOST_IDLE_TIME_LIMITS} times in a row without saving a checkpoint, so it is not requeued"
         ],
-        next_step="Raise --time or save more often, then run `mimtrain resume`.",
+        next_step=next_step,
     )
 
 

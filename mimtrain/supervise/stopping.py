@@ -12,6 +12,7 @@ from ..model.states import StopReason
 from ..rank.messages import SCHEDULER, Report
 
 QUIET_NOTICE = 600  # seconds of silence before the one notice
+STRAGGLER_NOTICE = 60
 PEER_PATIENCE = 60  # for a culprit to finish cleaning up once its peers have failed
 BRIEF_PATIENCE = 0.5
 SCHEDULER_PATIENCE = 3
@@ -34,6 +35,8 @@ class Action(Enum):
     KILL_RANKS = auto()
     KILL_LAUNCHER = auto()
     NOTE_SILENCE = auto()
+    MEASURE = auto()  # the last rank's processor time
+    SHOW_STRAGGLER = auto()
 
 
 class Limits(NamedTuple):
@@ -51,6 +54,7 @@ class Sight(NamedTuple):
     stop: StopReason | None = None
     kill: bool = False
     warned: bool = False
+    idle_for: float = 0
     process_died: bool = False  # the launcher, or a keeper that has not reported an end
 
 
@@ -63,6 +67,8 @@ class Course:
     reason: StopReason | None = None
     stalled: bool = False
     noted_silence: bool = False
+    measures: bool = False
+    showed_straggler: bool = False
 
 
 class Step(NamedTuple):
@@ -106,6 +112,18 @@ def _while_running(course: Course, sight: Sight, limits: Limits, now: float) -> 
             return _stop(replace(course, stalled=True), Action.STOP_WITH_STACKS, limits, now)
     elif sight.silent_for > QUIET_NOTICE and not course.noted_silence:
         return Step(replace(course, noted_silence=True), Action.NOTE_SILENCE)
+    return _for_a_straggler(course, sight)
+
+
+def _for_a_straggler(course: Course, sight: Sight) -> Step:
+    left = [report for report in sight.reports.values() if not report.finished]
+    is_alone = len(left) == 1 < len(sight.reports) and left[0].is_running
+    if not is_alone or course.showed_straggler or course.due < math.inf or sight.silent_for < 1:
+        return Step(course)
+    if not course.measures:
+        return Step(replace(course, measures=True), Action.MEASURE)
+    if min(sight.silent_for, sight.idle_for) > STRAGGLER_NOTICE:
+        return Step(replace(course, showed_straggler=True), Action.SHOW_STRAGGLER)
     return Step(course)
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from ..diagnosis.judge import judge
 from ..errors import Refusal, as_refusal
 from ..launchers.base import Command
 from ..launchers.queue import Queue
+from ..model.causes import recognise
 from ..model.states import State
 from ..model.verdict import Verdict
 from ..notes import note
@@ -37,6 +39,9 @@ from .retrying import Allowance, Facts, Retry
 from .signals import Signals
 from .work_dirs import used_refusal
 
+STOP_SECONDS = 2  # the longest that NFS may hide another host's `mimtrain stop`
+HEARTBEAT_SECONDS = 30
+
 
 @dataclass
 class Supervisor:
@@ -45,6 +50,8 @@ class Supervisor:
     signals: Signals
     servers: Servers
     is_quiet: bool = False  # for a trial beside others: nothing goes to the console
+    _beat_at: float = 0
+    _claim: Path | None = None
 
     @property
     def queue(self) -> Queue | None:
@@ -59,12 +66,18 @@ class Supervisor:
             describe(self.run, self.job)
             self.run.change_state(Verdict(State.RUNNING))
             if work_dir:
-                claims.take(work_dir, self.run)
+                self._claim = claims.take(work_dir, self.run)
             if self.job.place.ranks > 1 or self.job.trial:
                 import_once(self.job.program.dialect.import_once)
-            verdict = self._attempts()
+            with self.run.watching_for_stop(STOP_SECONDS if self.job.place.is_on_this_host else 15):
+                verdict = self._attempts()
         except (Refusal, OSError) as error:
             verdict = Verdict.refused(as_refusal(error))
+        except RuntimeError as error:
+            cause = recognise(str(error))  # a limit on threads
+            if not cause:
+                raise
+            verdict = Verdict.refused(Refusal(f"A limit was reached: {error}.", cause.next_step))
         finally:
             self.run.change_state(verdict)
         if verdict.state is State.PENDING:
@@ -111,7 +124,10 @@ class Supervisor:
             interruption = self.queue.interruption(evidence, verdict) if self.queue else None
             self._note_verdict(interruption or verdict)
             if self.queue and interruption:
-                return retrying.after_interruption(interruption, self._idle_causes(self.queue, holdings))
+                catching_up = any(report.catching_up for report in evidence.reports.values())
+                return retrying.after_interruption(
+                    interruption, self._idle_causes(self.queue, holdings), catching_up
+                )
             facts = Facts(bool(holdings.written_by(len(run.attempts))), _lost_port(verdict, port))
             retry = None if self.signals.stop else retrying.choose_retry(verdict, facts, left)
             if retry is Retry.NEW_PORT:
@@ -216,10 +232,12 @@ class Supervisor:
         state = State.PENDING if is_queued else State.RUNNING
         if state is not run.state or entry.encode() != before:
             run.change_state(Verdict(state))
-        else:
+        if time.monotonic() - self._beat_at > HEARTBEAT_SECONDS:
+            self._beat_at = time.monotonic()
             run.heartbeat()
-        if self.job.claimed_work_dir:
-            claims.heartbeat(self.job.claimed_work_dir, run)
+            if self._claim:
+                with suppress(OSError):
+                    os.utime(self._claim)
 
 
 def _lost_port(verdict: Verdict, port: int) -> bool:

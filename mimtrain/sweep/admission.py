@@ -11,6 +11,7 @@ from typing import Collection, Sequence
 from ..codebase.checks import check_writable
 from ..errors import Refusal
 from ..plan.job import Job
+from ..rank.files import read_file
 from ..rank.mark import Mark, leave_mark
 from ..records.observer import Observer
 from ..records.record import SweepPointer
@@ -24,7 +25,7 @@ POINTER = "sweep.json"
 def earlier_sweeps(folder: Path, cwd: Path) -> list[Run]:
     """Those that have used this work dir and still have a record, the latest first."""
     try:
-        pointer = SweepPointer.decode((folder / POINTER).read_bytes())
+        pointer = SweepPointer.decode(read_file(folder / POINTER))
         locations = [pointer.record, *pointer.earlier]
     except (OSError, ValueError, AttributeError):
         return []

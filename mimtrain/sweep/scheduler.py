@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections import deque
+from contextlib import closing
 from typing import NamedTuple, Protocol, Sequence
 
 from ..model.states import State, StopReason
@@ -10,6 +12,7 @@ from ..model.verdict import Verdict
 from ..plan.job import Job
 from ..records.run import Run
 from ..supervise.signals import Signals
+from ..supervise.supervisor import HEARTBEAT_SECONDS
 from .progress import Change, Progress
 
 
@@ -50,7 +53,8 @@ def schedule(
     sweep: Run, tasks: Sequence[Task], executor: Executor, progress: Progress, signals: Signals
 ) -> None:
     waiting = deque(tasks)
-    try:
+    next_beat = 0.0
+    with closing(executor), sweep.watching_for_stop(reopen_every=2):
         while True:
             request = sweep.stop_request()
             if request:
@@ -65,8 +69,8 @@ def schedule(
             for change in executor.changes():
                 progress.add(change)
             signals.suspend_if_asked()
-            sweep.heartbeat()
-    finally:
-        executor.close()
+            if time.monotonic() > next_beat:
+                next_beat = time.monotonic() + HEARTBEAT_SECONDS
+                sweep.heartbeat()
     for task in waiting:
         task.run.change_state(Verdict(State.STOPPED, None, "stopped before it started"))
