@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import os
 import platform
+import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -15,6 +17,7 @@ from . import host
 from .codebase.checks import check_engine
 from .codebase.lookup import NotInstalled, find_codebase
 from .codebase.program import Program, load_program
+from .devices import accelerator
 from .diagnosis.tracebacks import last_traceback, plain_lines
 from .errors import Refusal
 from .model.causes import recognise
@@ -37,9 +40,9 @@ print(json.dumps([torch.__version__, torch.version.cuda, usable]))
 """
 # What training will import later, and the way that mmengine finds `package::` base configs.
 CODEBASE = """
-import importlib, importlib.util, os, sys
-script, package = sys.argv[1:]
-sys.path.insert(0, os.path.dirname(script))
+import importlib, importlib.util, sys
+package, *folders = sys.argv[1:]
+sys.path[:0] = folders
 for statement in sys.stdin.read().splitlines():
     exec(statement, {})
 if package:
@@ -87,26 +90,44 @@ def _problem(check: str, output: str, package: str, otherwise: str) -> Finding:
     return Finding(check, "problem", _error_line(output), fix)
 
 
+def _environment() -> dict[str, str]:
+    """In which nothing is imported from the current folder, and no job is joined."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("MIMTRAIN_")}
+    entries = env.get("PYTHONPATH", "").split(os.pathsep)
+    env["PYTHONPATH"] = os.pathsep.join(entry for entry in entries if os.path.abspath(entry) != os.getcwd())
+    return env
+
+
+def _python(source: str, *args: str, input: str = "") -> subprocess.CompletedProcess[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        return host.ask([sys.executable, "-c", source, *args], IMPORT_SECONDS, input, _environment(), folder)
+
+
 def _torch() -> Iterator[Finding]:
-    answer = host.ask([sys.executable, "-c", TORCH], IMPORT_SECONDS)
+    answer = _python(TORCH)
     if answer.returncode:
         yield _problem("torch", answer.stderr, "", "Install torch with pip.")
         return
     version, cuda, usable = json.loads(answer.stdout.splitlines()[-1])
     if cuda:
         yield Finding("torch", "ok", f"{version}, built for CUDA {cuda}")
-    else:
+    elif accelerator().name == "nvidia":
         yield Finding("torch", "ok", f"{version}, built for the CPU only")
+    else:
+        yield Finding("torch", "ok", f"{version}, for {accelerator().name} devices")
     yield _gpus(int(usable))
     yield _all_reduce()
 
 
 def _gpus(usable: int) -> Finding:
+    if accelerator().name != "nvidia":
+        count = len(accelerator().visible())
+        return Finding("GPUs", "ok" if count else "absent", f"{count} counted")
     driver = host.ask(["nvidia-smi", "--query-gpu=driver_version,name", "--format=csv,noheader"])
     cards = driver.stdout.strip().splitlines()
     if driver.returncode or not cards:
         return Finding("GPUs", "absent", "no NVIDIA driver: ranks run on the CPU")
-    hidden_on_purpose = host.listed_devices(os.environ) == []
+    hidden_on_purpose = accelerator().listed(os.environ) == []
     if usable or hidden_on_purpose:
         return Finding("GPUs", "ok", f"{usable} of {len(cards)} usable; driver {cards[0]}")
     fix = "Install a torch that is built for a CUDA version that this driver supports."
@@ -117,8 +138,8 @@ def _all_reduce() -> Finding:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "all_reduce.py").write_text(ALL_REDUCE)
         argv = [sys.executable, "-m", "mimtrain", "train", "all_reduce.py", "--launcher=pytorch", "--nproc=2"]
-        env = {name: value for name, value in os.environ.items() if not name.startswith("MIMTRAIN_")}
-        answer = host.ask([*argv, "--stall-timeout=120"], IMPORT_SECONDS, cwd=folder, env=env)
+        argv += ["--standalone", "--stall-timeout=120"]
+        answer = host.ask(argv, IMPORT_SECONDS, cwd=folder, env=_environment())
     if answer.returncode:
         return _problem(
             "all-reduce", answer.stderr, "", "Set GLOO_SOCKET_IFNAME or NCCL_SOCKET_IFNAME to `lo`."
@@ -171,25 +192,22 @@ def _codebase(package: str, cwd: Path) -> Finding:
         return Finding(package, "problem", refusal.cause, fix)
     except Refusal as refusal:
         return Finding(package, "problem", refusal.cause, refusal.next_step)
-    return _imports(package, program)
+    return _imports(package, program, cwd)
 
 
-def _imports(package: str, program: Program) -> Finding:
+def _imports(package: str, program: Program, cwd: Path) -> Finding:
+    """Of a codebase in the current folder, only the installed libraries that it imports."""
     codebase, script = program.codebase, program.script
-    module = ""
-    import_folders = []
-    if codebase.package:
-        module = codebase.name
-    else:
-        import_folders.append(str(codebase.root))
-    if os.environ.get("PYTHONPATH"):
-        import_folders.append(os.environ["PYTHONPATH"])
-    answer = host.ask(
-        [sys.executable, "-c", CODEBASE, str(script.path), module],
-        IMPORT_SECONDS,
-        input="\n".join(script.top_imports()),
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(import_folders)},
-    )
+    statements = list(script.top_imports())
+    module = codebase.name if codebase.package else ""
+    folders = [script.path.parent] if codebase.package else [script.path.parent, codebase.root]
+    if "site-packages" not in script.path.parts and (
+        cwd in script.path.parents or codebase.root in cwd.parents
+    ):
+        own = {path.stem for folder in [*folders, cwd] for path in [*folder.iterdir(), *folder.glob("src/*")]}
+        statements = [line for line in statements if not own.intersection(re.findall(r"\w+", line)[1:])]
+        module, folders = "", []
+    answer = _python(CODEBASE, module, *map(str, folders), input="\n".join(statements))
     if answer.returncode:
         return _problem(package, answer.stderr, package, f"`python {script.path} -h` shows the whole error.")
     return Finding(package, "ok", f"imports; {script.path}; dialect {program.dialect.name}")

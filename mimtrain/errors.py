@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from typing import Iterable
 
 
@@ -15,11 +16,14 @@ class Refusal(Exception):
 def as_refusal(error: Refusal | OSError) -> Refusal:
     if isinstance(error, Refusal):
         return error
+    if error.errno in (errno.EMFILE, errno.EAGAIN):
+        limit = "-n" if error.errno == errno.EMFILE else "-u"
+        return Refusal(f"A limit was reached: {error}.", f"Raise `ulimit {limit}`, or use fewer ranks.")
     return Refusal(str(error), "Check that the path exists and that you may use it.")
 
 
-def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
+def did_you_mean(word: str, known: Iterable[str], otherwise: str = "", cutoff: float = 0.6) -> str:
     import difflib
 
-    near = difflib.get_close_matches(word, sorted(set(known)), n=3)
+    near = difflib.get_close_matches(word, sorted(set(known)), n=3, cutoff=cutoff)
     return f"Did you mean {' or '.join(near)}? {otherwise}".strip() if near else otherwise

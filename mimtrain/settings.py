@@ -6,14 +6,13 @@ import os
 from pathlib import Path
 from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 
-import platformdirs
-
 from .codebase.dialect import KEYS as DIALECT_KEYS
 from .errors import Refusal, did_you_mean
+from .folders import config_folder
 from .model.options import OPTIONS, Request, check_options
 from .model.verbs import Verb
 from .notes import note
-from .tomlfile import PROJECT_FILE, read_toml
+from .tomlfile import PROJECT_FILE, may_obey, read_toml
 
 SETTINGS = {name: option for name, option in OPTIONS.items() if option.setting}
 
@@ -24,14 +23,14 @@ class Setting(NamedTuple):
 
 
 def user_file() -> Path:
-    return Path(platformdirs.user_config_dir("mimtrain"), PROJECT_FILE)
+    return config_folder() / PROJECT_FILE
 
 
 def project_file(folder: Path) -> Path | None:
     for parent in [folder, *folder.parents]:
-        if os.path.isfile(parent / PROJECT_FILE):
+        if os.path.isfile(parent / PROJECT_FILE) and may_obey(parent / PROJECT_FILE, folder):
             return parent / PROJECT_FILE
-        if os.path.exists(parent / ".git") or parent == Path.home():
+        if os.path.exists(parent / ".git") or str(parent) == os.path.expanduser("~"):
             break
     return None
 
@@ -93,6 +92,11 @@ def make_request(
     }
     if "devices" in typed:
         settings.pop("gpus", None)
+    asks_for_slurm = typed.get("launcher") == "slurm" or any(OPTIONS[name].only == "slurm" for name in typed)
+    if ("devices" in typed or Verb(verb).names_tool) and not asks_for_slurm:
+        settings.pop("partition", None)  # these are meant for this machine
+        if "launcher" in settings and settings["launcher"].value == "slurm":
+            del settings["launcher"]
     launcher_is_stated = "launcher" in typed or "launcher" in settings
     if "partition" in settings and "partition" not in typed and not launcher_is_stated:
         partition, source = settings["partition"]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import stat
 import sys
 from pathlib import Path
 from typing import Any
 
 from .errors import Refusal
+from .notes import note
 
 LIMIT = 1_000_000
 PROJECT_FILE = "mimtrain.toml"
@@ -18,6 +21,18 @@ def parse_toml(text: str) -> dict[str, Any]:
     else:
         import tomli as tomllib
     return tomllib.loads(text)
+
+
+def may_obey(path: Path, cwd: Path) -> bool:
+    """False for a file above the launch folder that a stranger could have put there, as in /scratch."""
+    if os.name != "posix" or path.parent not in cwd.parents:
+        return True
+    for status in (path.lstat(), path.stat()):
+        is_open_to_all = status.st_mode & stat.S_IWOTH and not stat.S_ISLNK(status.st_mode)
+        if status.st_uid not in (os.getuid(), 0) or is_open_to_all:
+            note(f"{path} is ignored: another user owns it, or anyone can write it")
+            return False
+    return True
 
 
 def read_toml(path: Path) -> dict[str, Any]:

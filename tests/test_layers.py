@@ -14,14 +14,14 @@ from mimtrain.codebase.known import known_codebases
 
 SOURCE = ROOT / "mimtrain"
 LAYERS = """__main__ cli commands __init__ api dispatch doctor settings ui sweep supervise plan records
-    launchers diagnosis codebase host model tomlfile notes errors warm rank __version__"""
+    launchers diagnosis codebase devices host model folders tomlfile notes errors warm rank __version__"""
 
 
 def imports(*layers):
     """(layer, what it imports) for the package's own layers, written `.name`, and for other modules."""
     for path in SOURCE.rglob("*.py"):
         parts = path.with_suffix("").relative_to(SOURCE).parts
-        if parts[0] == "demo" or (layers and parts[0] not in layers):
+        if parts[0] == "demo" or parts[-1] == "torchrun" or (layers and parts[0] not in layers):
             continue
         for node in ast.walk(ast.parse(path.read_bytes())):
             for alias in node.names if isinstance(node, (ast.Import, ast.ImportFrom)) else ():

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Mapping, NamedTuple, Sequence
 
-import platformdirs
-
+from ..folders import cache_folder
+from .bounds import TooLarge
 from .config_file import load_data
 from .program import Program
 from .search import list_configs
@@ -53,7 +53,7 @@ def search_configs(program: Program, words: Sequence[str]) -> list[Entry]:
 def _published(root: Path) -> dict[str, Result]:
     """Cached, since a large index takes most of a second to parse."""
     digest = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
-    cache = Path(platformdirs.user_cache_dir("mimtrain"), f"index-{digest}.json")
+    cache = cache_folder() / f"index-{digest}.json"
     with suppress(OSError, ValueError, TypeError):
         cached_mtimes, cached = json.loads(cache.read_bytes())
         if all(os.stat(path).st_mtime_ns == mtime for path, mtime in cached_mtimes.items()):
@@ -74,7 +74,7 @@ def _read_index(path: Path, root: Path, mtimes: dict[str, int]) -> dict[str, Res
         return {}
     mtimes[str(path)] = path.stat().st_mtime_ns
     published = {}
-    with suppress(ValueError, AttributeError, TypeError):  # a broken index only loses its figures
+    with suppress(ValueError, AttributeError, TypeError, TooLarge):  # a broken index only loses its figures
         index = load_data(path)
         for name in index.get("Import") or []:
             published.update(_read_index(root / name, root, mtimes))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Sequence
 
 from ..errors import Refusal, did_you_mean
+from ..model.options import OPTIONS
 from .known import known_codebases
 from .lookup import installed_codebases
 from .program import Program
@@ -44,6 +45,7 @@ def check_flags(program: Program, groups: Sequence[Group]) -> None:
     if not unknown or not script.declares_every_flag():
         return
     names = [name for flag in script.flags for name in flag.names]
+    names += [option.flags[-1] for option in OPTIONS.values()]
     raise Refusal(
         f"{script.path.name} does not take {unknown}.",
         did_you_mean(unknown, names, f"`python {shlex.quote(str(script.path))} -h` lists its flags."),

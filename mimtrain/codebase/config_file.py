@@ -14,6 +14,7 @@ from typing import Any, Mapping
 
 from ..errors import Refusal
 from ..tomlfile import parse_toml
+from .bounds import MOST_FILES, TooLarge, check_python, check_values, check_yaml
 from .derived import note_python_uses, note_yaml_uses
 from .lookup import find_codebase
 from .syntax import is_name, parse_python
@@ -66,6 +67,8 @@ def read_config(path: Path) -> ConfigFile:
         config.values = _with_bases(path, config, ())
     except Refusal as problem:
         config.problem = problem
+    except (TooLarge, RecursionError, MemoryError):
+        return ConfigFile(files=list(dict.fromkeys(config.files)))
     return config
 
 
@@ -73,10 +76,13 @@ def _with_bases(path: Path, config: ConfigFile, including: tuple[Path, ...]) -> 
     if path in including:
         raise Refusal(f"{path} is its own `_base_`.", "Remove the loop.")
     config.files.append(path)
+    if len(config.files) > MOST_FILES:
+        raise TooLarge
     if path.stat().st_size > LIMIT:
         return UNKNOWN
     data = path.read_bytes()
     values = _parse(data, path, config.uses)
+    check_values(values)
     for imported in _imported_bases(data, path):
         if imported not in config.files:
             with suppress(Refusal):
@@ -164,6 +170,7 @@ def _merge(base: Any, update: Any) -> Any:
 def _parse(data: bytes, path: Path, uses: dict[str, list[str]]) -> Any:
     try:
         if path.suffix == ".py":
+            check_python(data)
             tree = parse_python(data, path)
             note_python_uses(tree, uses)
             return _python(tree)
@@ -204,6 +211,7 @@ def _parse_data(data: bytes, suffix: str) -> Any:
     import yaml
 
     try:
+        check_yaml(text)
         documents = list(yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
     except yaml.YAMLError as error:
         raise ValueError(str(error).replace('in "<unicode string>", ', "at ")) from None
@@ -226,6 +234,7 @@ def _python(tree: ast.Module) -> Any:
             _forget_mentioned(node, values)
     if only_assigns:
         return values
+    check_values(values)
     return _opened(values)
 
 

@@ -85,6 +85,7 @@ class Dialect:
     checkpoint_loader: str = ""
     scalars: Sequence[str] = ("**/scalars.json", "**/*.jsonl", "**/metrics.csv")
     metrics: Sequence[str] = ()
+    quiet_after: Sequence[str] = ()
     ranks: str = ""
     default_launcher: str = ""
     sets_cuda_devices: bool = True

@@ -23,6 +23,7 @@ PIP = [sys.executable, "-m", "pip", "install"]
 MMCV_WHEELS = "https://download.openmmlab.com/mmcv/dist/{build}/torch{release}.0/index.html"
 TORCHVISION_WHEELS = "https://download.pytorch.org/whl/{build}/torchvision/"
 STDERR = 2
+FIRST_WITH_NUMPY_2 = (2, 3)  # of torch's releases
 
 
 class Torch(NamedTuple):
@@ -81,6 +82,9 @@ def _torch_pin(torch: Torch | None) -> list[str]:
     """Naming the installed torch makes pip fail rather than move it."""
     if not torch:
         return []
+    release = tuple(int(part) for part in re.findall(r"\d+", torch.version)[:2])
+    if release < FIRST_WITH_NUMPY_2:
+        return [f"torch=={torch.version}", "numpy<2"]
     return [f"torch=={torch.version}"]
 
 
@@ -143,6 +147,11 @@ def install_package(name: str, agrees: Callable[[str], bool], reason: str = "") 
         raise Refusal(
             f"{reason} This Python is managed by the system.",
             f"Make a venv, install mimtrain there, and run this with its Python:\n{commands}",
+        )
+    if not module_folder("pip"):
+        raise Refusal(
+            f"{reason} This Python has no pip.",
+            f"Run `{sys.executable} -m ensurepip` or `uv pip install pip`, and then:\n{commands}",
         )
     question = f"To install {name}:\n{commands}"
     if plan.warning:

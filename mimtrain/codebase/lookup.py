@@ -91,7 +91,7 @@ class Distribution:
 
 
 def _search_path() -> list[Path]:
-    # `python -m mimtrain` puts the launch folder first; the `mimtrain` command does not.
+    # A program that calls the API may have the launch folder first; the `mimtrain` command does not.
     entries = sys.path
     if entries[0] in ("", os.getcwd()):
         entries = entries[1:]
@@ -249,7 +249,7 @@ def _by_alias(name: str, known: Known, installed: list[Codebase]) -> Codebase:
             )
         return codebase
     _refuse_if_installed(known.module)
-    raise NotInstalled(f"{name} is not installed.", "")
+    raise _not_installed(canonical(name), installed)
 
 
 def _by_prefix(name: str, installed: list[Codebase]) -> Codebase:
@@ -267,9 +267,32 @@ def _by_prefix(name: str, installed: list[Codebase]) -> Codebase:
     return matches[0]
 
 
-def _not_installed(name: str, installed: list[Codebase]) -> NotInstalled:
-    names = [codebase.name for codebase in installed] + list(known_codebases())
-    return NotInstalled(f"{name} is not installed.", did_you_mean(name, names))
+def _not_installed(name: str, installed: list[Codebase]) -> Refusal:
+    """Only a NotInstalled leads to an offer to install."""
+    elsewhere = _in_active_environment(name)
+    if elsewhere:
+        return elsewhere
+    if name in known_codebases():
+        return NotInstalled(f"{name} is not installed.", "")
+    slip = did_you_mean(name, [codebase.name for codebase in installed], cutoff=0.8)
+    if slip:
+        return Refusal(f"{name} is not installed.", f"{slip} If not: mimtrain install {name}")
+    return NotInstalled(f"{name} is not installed.", did_you_mean(name, known_codebases()))
+
+
+def _in_active_environment(name: str) -> Refusal | None:
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    if not active or os.path.realpath(active) == os.path.realpath(sys.prefix):
+        return None
+    known = known_codebases().get(canonical(name))
+    wanted = {canonical(name), known.module if known else canonical(name)}
+    for site in Path(active).glob("lib/python*/site-packages"):
+        if any(wanted & {canonical(found.name), found.distribution} for found in _codebases_in(site)):
+            return Refusal(
+                f"{name} is in the active environment, {active}, but this mimtrain runs in {sys.prefix}.",
+                "Install mimtrain in the active one, and run it as `python -m mimtrain`.",
+            )
+    return None
 
 
 def _refuse_if_installed(name: str) -> None:

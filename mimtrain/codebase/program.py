@@ -10,7 +10,7 @@ from typing import Collection
 from ..errors import Refusal
 from ..model.verbs import Verb
 from ..notes import note
-from ..tomlfile import PROJECT_FILE
+from ..tomlfile import PROJECT_FILE, may_obey
 from . import infer
 from .dialect import Dialect, names_own_script, recognised_keys, stated_keys
 from .effects import check_effects
@@ -145,6 +145,7 @@ def load_program(codebase: Codebase, verb: Verb, choice: str | None, cwd: Path, 
 def _dialect_files(folders: list[Path], cwd: Path) -> list[Path]:
     """The codebase's own, then the launch folder's, unless that one is about another codebase."""
     files = [folder / PROJECT_FILE for folder in folders if (folder / PROJECT_FILE).is_file()][:1]
+    files = [path for path in files if may_obey(path, cwd)]
     if cwd not in folders and not names_own_script(cwd / PROJECT_FILE):
         files.append(cwd / PROJECT_FILE)
     return files

@@ -25,6 +25,8 @@ class Term(NamedTuple):
 
 def module_folder(module: str) -> Path | None:
     """Where a top-level package is, without importing it."""
+    if not module.isidentifier():  # looking for `a.b` would import `a`
+        return None
     try:
         spec = importlib.util.find_spec(module)
     except (ImportError, ValueError):

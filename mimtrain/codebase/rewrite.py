@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from ..errors import Refusal
+from .bounds import TooLarge, check_yaml
 from .config_file import ConfigFile, is_index
 
 YAML_TEXT = "tag:yaml.org,2002:str"
@@ -27,6 +28,8 @@ def rewritten(path: Path, overrides: Mapping[str, str]) -> str:
         return rewrite(path.read_text(encoding="utf-8-sig"), overrides)
     except KeyError as error:
         raise Refusal(f"{path} has no place for `{error.args[0]}`.", "Check the key.") from None
+    except (RecursionError, TooLarge):
+        raise Refusal(f"{path} is too deep to rewrite.", "Change the value in the file itself.") from None
     except ValueError as error:
         raise Refusal(f"{path} does not parse: {error}", "Correct that line.") from None
 
@@ -62,6 +65,7 @@ def _rewrite_yaml(source: str, overrides: Mapping[str, str]) -> str:
     import yaml
 
     try:
+        check_yaml(source)
         root: Any = yaml.compose(source, yaml.SafeLoader)
     except yaml.YAMLError as error:
         raise ValueError(str(error)) from None
