@@ -33,6 +33,8 @@ class SweepResults(Message):
     id: str
     metric: str | None
     goal: str | None
+    rank_by: str
+    from_output: bool  # whether the values were read from what the trials printed
     counts: Mapping[str, int]  # of trials, by state
     points: Sequence[PointResult]  # best first
     best: TrialResult | None

@@ -10,21 +10,22 @@ COUNTING = re.compile(
 )
 BOOKKEEPING = re.compile(
     r"lr|rate|time|timestamp|runtime|elapsed|second|seconds|sec|ms|eta|memory|mem|momentum|seed|norm|flos|mfu|sps|hp"
+    r"|weight|coef|scale|factor|threshold|interval"
 )
 COSTS = {"loss", "losses", "error", "err"}  # they outweigh any other word, as in `mask_iou_loss`
 LOWER = re.compile(
     r"nll|ppl|perplexity|bpd|bpc|lpips|fid|kid|wer|cer|eer|mae|r?mse|mape|nme|epe|mpjpe|ece|brier"
 )
 HIGHER = re.compile(
-    r"acc|accuracy|top|m?ap|m?ar|m?iou|m?dice|[ma]acc|f|auc|auroc|precision|recall|bleu|rougel?|psnr|ssim|ndcg|mrr"
+    r"acc|accuracy|top\d+|m?ap|m?ar|m?iou|m?dice|[ma]acc|f\d|auc|auroc|precision|recall|bleu|rougel?|psnr|ssim|ndcg|mrr"
     r"|reward|return|hmean|pck"
 )
 SPLITS = {"val", "valid", "validation", "eval", "test", "dev"}
 
 
 def words_of(name: str) -> list[str]:
-    """`val/Top1_acc` has val, top and acc."""
-    return re.findall(r"[a-z]+", name.lower())
+    """`val/Top1_acc` has val, top1 and acc."""
+    return re.findall(r"(?:top|f)\d+|[a-z]+", name.lower())
 
 
 def goal_of(name: str) -> str | None:
@@ -55,7 +56,7 @@ def is_result(name: str) -> bool:
     if "rate" in words:
         return "learning" not in words
     if any(map(BOOKKEEPING.fullmatch, words)):
-        return bool(COSTS.intersection(words))
+        return words[-1] in COSTS
     return goal_of(name) is not None or not any(map(COUNTING.fullmatch, words))
 
 

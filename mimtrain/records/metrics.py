@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import itertools
 import math
+from enum import Enum, auto
+from pathlib import Path
 from typing import Any, Iterable, Mapping, NamedTuple, Sequence
 
-from .metric_names import STEPS, is_held_out, is_result, is_training_loss, split_goal, words_of
+from .metric_names import STEPS, goal_of, is_held_out, is_result, is_training_loss, split_goal, words_of
 from .outputs import Holdings
+from .printed import printed_rows
 from .run import Run
 from .scalars import Log, Row, read_rows
 
 CURVE_POINTS = 512
 Columns = Mapping[str, Sequence[Any]]
+
+
+class Source(Enum):
+    FILES = auto()
+    PATTERN = auto()  # the dialect's, in the output
+    OUTPUT = auto()  # any `name: value`, which may as well be a setting
 
 
 class Range(NamedTuple):
@@ -54,8 +63,11 @@ def _shape(row: Row) -> tuple[Any, ...]:
 
 
 class Metrics:
-    def __init__(self, rows: Iterable[Row], preferred: Sequence[str] = ()) -> None:
+    def __init__(
+        self, rows: Iterable[Row], preferred: Sequence[str] = (), source: Source = Source.FILES
+    ) -> None:
         """`preferred` are the dialect's, as NAME[:min|:max]."""
+        self.source = source
         self.goals = dict(map(split_goal, preferred))
         self.ranges: dict[str, Range] = {}
         self.validation: list[str] = []
@@ -88,8 +100,22 @@ class Metrics:
         # NaN never wins a comparison, so it must not come first.
         self.ranges[name] = Range(numbers[-1], min(known.lowest, *numbers), max(known.highest, *numbers))
 
+    @property
+    def is_printed(self) -> bool:
+        return self.source is not Source.FILES
+
     def names(self) -> list[str]:
-        return [name for name in self.ranges if name in self.goals or is_result(name)]
+        results = [name for name in self.ranges if name in self.goals or is_result(name)]
+        return [
+            name
+            for name in results
+            if self.source is not Source.OUTPUT or name in self.goals or goal_of(name)
+        ]
+
+    def spelling_of(self, name: str) -> str:
+        """The logged name that differs at most in letter case."""
+        alike = [each for each in self.ranges if each.lower() == name.lower()]
+        return name if name in alike or not alike else alike[0]
 
     def goal(self, name: str) -> str | None:
         return self.goals.get(name) or split_goal(name)[1]
@@ -137,4 +163,12 @@ def run_metrics(run: Run, last_bytes: int = 0, attempt: int | None = None) -> Me
             start = max(start, holdings.present[name].size - last_bytes)
         if attempt in (None, holdings.own[name]):
             logs.append(Log(holdings.folder / name, start))
-    return Metrics(itertools.chain.from_iterable(map(read_rows, logs)), run.record.metrics)
+    logged = Metrics(itertools.chain.from_iterable(map(read_rows, logs)), run.record.metrics)
+    patterns = run.record.patterns.printed
+    if logged.names() and not patterns:
+        return logged
+    numbers = [number for number, _ in enumerate(run.attempts, 1) if attempt in (None, number)]
+    outputs = [Path(run.attempt_folder(number).log(run.attempts[number - 1].ranks[0])) for number in numbers]
+    rows = (row for output in outputs for row in printed_rows(output, patterns, last_bytes))
+    printed = Metrics(rows, run.record.metrics, Source.PATTERN if patterns else Source.OUTPUT)
+    return printed if printed.ranges else logged

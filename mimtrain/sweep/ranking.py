@@ -24,7 +24,8 @@ def results(sweep: Run, observer: Observer | None = None) -> SweepResults:
     runs = sweep.trials()
     metrics = [run_metrics(run) for run in runs]
     name, goal = _chosen_metric(sweep, runs, metrics)
-    trials = [_trial(run, each, name, observer) for run, each in zip(runs, metrics)]
+    best_by = goal if sweep.request().rank_by == "best" else None
+    trials = [_trial(run, _score(run, each, name, best_by), observer) for run, each in zip(runs, metrics)]
     scored = [trial for trial in trials if trial.value is not None]
     points = [_point(group, bool(scored)) for group in _by_point(trials)]
     best = None
@@ -36,6 +37,8 @@ def results(sweep: Run, observer: Observer | None = None) -> SweepResults:
         id=sweep.id,
         metric=name,
         goal=goal,
+        rank_by=sweep.request().rank_by,
+        from_output=any(each.is_printed and name in each.ranges for each in metrics),
         counts=dict(Counter(str(trial.state) for trial in trials)),
         points=points,
         best=best,
@@ -53,6 +56,7 @@ def _chosen_metric(
     asked = sweep.request().metric
     if asked:
         name, goal = split_goal(asked)
+        name = next((each.spelling_of(name) for each in metrics if each.ranges), name)
         return name, goal or dict(map(split_goal, sweep.record.metrics)).get(name)
     # A trial that ended early has only its loss, so the finished ones choose.
     finished = [each for run, each in zip(runs, metrics) if run.state is State.SUCCEEDED]
@@ -63,7 +67,7 @@ def _chosen_metric(
     return None, None
 
 
-def _trial(run: Run, metrics: Metrics, name: str | None, observer: Observer) -> TrialResult:
+def _trial(run: Run, value: float | None, observer: Observer) -> TrialResult:
     status = observer.status(run)
     return TrialResult(
         id=run.id,
@@ -72,13 +76,17 @@ def _trial(run: Run, metrics: Metrics, name: str | None, observer: Observer) -> 
         repeat=run.trial.repeat,
         state=status.state,
         exit_code=status.code,
-        value=_score(run, metrics, name) if name and status.state is State.SUCCEEDED else None,
+        value=value if status.state is State.SUCCEEDED else None,
         work_dir=str(run.work_dir) if run.work_dir else None,
     )
 
 
-def _score(run: Run, metrics: Metrics, name: str) -> float | None:
+def _score(run: Run, metrics: Metrics, name: str | None, best_by: str | None) -> float | None:
     """None also for a run that was resumed after its last step, and so skipped its last validation."""
+    if not name:
+        return None
+    if best_by:
+        return metrics.best(name, best_by)
     last = len(run.attempts)
     if last > 1 and name not in run_metrics(run, attempt=last).ranges:
         return None
@@ -127,14 +135,14 @@ def _sameness(trials: Sequence[TrialResult], metrics: Sequence[Metrics]) -> str 
 def _where_we_looked(runs: Sequence[Run], metrics: Sequence[Metrics]) -> str | None:
     if any(each.names() for each in metrics) or not any(run.state is State.SUCCEEDED for run in runs):
         return None
-    patterns = ", ".join(runs[0].record.patterns.scalars)
-    return f"No metric was found in {patterns}. Name the log with `scalars` in mimtrain.toml."
+    patterns = ", ".join(runs[0].record.patterns.scalars).replace("**/", "")
+    return f"No metric was found in the output, or in {patterns}. `mimtrain inspect` says what to state."
 
 
 def _problem(
     name: str | None, goal: str | None, trials: Sequence[TrialResult], metrics: Sequence[Metrics]
 ) -> str | None:
-    logged = {found for each in metrics for found in each.names()}
+    logged = {found for each in metrics for found in each.ranges if found == name or found in each.names()}
     if not name or not logged:
         return None
     unscored = [trial for trial in trials if trial.state is State.SUCCEEDED and trial.value is None]

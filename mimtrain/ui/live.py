@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import sys
+import time
 from contextlib import contextmanager
 from typing import Iterator
 
@@ -33,10 +35,19 @@ def sweep_display(progress: Progress) -> Iterator[None]:
     from rich.table import Table
     from rich.text import Text
 
+    active: dict[str, Change] = {}
+
+    @functools.lru_cache(maxsize=2 * MOST_ROWS)
+    def row_at(trial: str, _period: float) -> list[object]:
+        return _row(active[trial])
+
     def render() -> Group:
+        active.update(progress.active)
         table = Table("trial", "device", "state", "step", "metric", box=None, pad_edge=False)
-        for change in list(progress.active.values())[:MOST_ROWS]:
-            table.add_row(*(Text(printable(cell)) for cell in _row(change)))
+        trials = list(progress.active)[:MOST_ROWS]
+        period = time.monotonic() // max(1, len(trials))  # each look reads a trial's files
+        for trial in filter(active.__contains__, trials):
+            table.add_row(*(Text(printable(cell)) for cell in row_at(trial, period)))
         counts = ", ".join(f"{count} {state}" for state, count in list(progress.counts.items()) if count)
         bar = Table.grid(padding=(0, 1))
         bar.add_row(

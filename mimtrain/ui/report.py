@@ -82,6 +82,7 @@ def details(run: Run) -> dict[str, object]:
     if run.is_sweep:
         return {**found, **vars(results(run, observer))}
     metrics = run_metrics(run)
+    found["metrics_from_output"] = metrics.is_printed
     found["start"] = run.attempts[-1].start if run.attempts else None
     return {**found, "metrics": metrics.summary(), "step": metrics.step, "loss_curve": metrics.loss.points}
 
@@ -129,4 +130,7 @@ def _metrics_text(run: Run) -> list[str]:
     rows = [[name, values["last"], values["best"]] for name, values in metrics.summary().items()]
     if not rows:
         return []
-    return [columns([["METRIC", "LAST", "BEST"], *rows]), curve_text(metrics.loss.points)]
+    return [
+        columns([["METRIC (from output)" if metrics.is_printed else "METRIC", "LAST", "BEST"], *rows]),
+        curve_text(metrics.loss.points),
+    ]

@@ -35,8 +35,13 @@ def _score(point: PointResult) -> str:
 
 def ranking_text(results: SweepResults) -> str:
     title = results.metric or "no metric"
-    if results.goal:
-        title += f" ({results.goal})"
+    remarks = [results.goal] if results.goal else []
+    if results.rank_by == "best":
+        remarks.append("best")
+    if results.from_output:
+        remarks.append("from output")
+    if remarks:
+        title += f" ({', '.join(remarks)})"
     rows: list[list[object]] = [["#", *results.keys, title, "ok", "failed"]]
     for rank, point in results.ranked():
         rows.append([rank, *map(point.point.get, results.keys), _score(point), point.succeeded, point.failed])
