@@ -12,9 +12,11 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from . import identity
+from . import identity, system
+from .inside.witness import SEEN_VARIABLE
 from .keeper import Keeper
 from .messages import INSTRUCTIONS_VARIABLE, Instructions, Spawn
+from .slots import AttemptFolder
 
 
 class Options:
@@ -47,6 +49,8 @@ def keep(words: list[str]) -> int:
         cwd = _make_folder(identity.fill(options.folder, env, options.devices), options.links)
         env["PWD"] = cwd
     rank = options.name or env.get("RANK", "0")
+    if instructions.folder and system.POSIX:
+        env[SEEN_VARIABLE] = AttemptFolder(instructions.folder).seen_path(rank)
     spawn = Spawn(
         argv=[identity.fill(word, env, options.devices) for word in options.command],
         env=env,

@@ -138,6 +138,17 @@ class AttemptFolder:
     def log(self, rank: str) -> str:
         return os.path.join(self.path, f"rank-{rank}.log")
 
+    def seen_path(self, rank: str) -> str:
+        return os.path.join(self.path, f"rank-{rank}.seen")
+
+    def seen(self, rank: str, kind: str) -> list[str]:
+        """What the rank's witness noted of this kind."""
+        try:
+            lines = os.fsdecode(read_file(self.seen_path(rank))).split("\n")
+        except OSError:
+            return []
+        return [line[len(kind) + 1 :] for line in lines if line.startswith(f"{kind} ")]
+
     def report_slot(self, rank: str) -> Slot:
         if rank not in self._reports:
             self._reports[rank] = Slot(os.path.join(self.path, f"rank-{rank}.json"))

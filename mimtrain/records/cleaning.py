@@ -20,7 +20,7 @@ def _holds_work(run: Run, part: Run) -> bool:
 
 
 def _has_checkpoints(run: Run) -> bool:
-    if not run.attempts or not run.work_dir:
+    if not run.attempts:
         return False
     holdings = Holdings(run)
     return bool(holdings.own_saved() or holdings.doubtful.intersection(holdings.others_saved()))

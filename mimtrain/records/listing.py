@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import functools
+import itertools
 import os
 import re
 from contextlib import suppress
@@ -16,6 +17,7 @@ from .record import Patterns
 
 ANY_DEPTH = "**"
 UP = ".."
+MOST_IN_A_MADE_FOLDER = 5000
 LONGEST_POINTER = 4096
 Pattern = Tuple[str, ...]
 
@@ -118,6 +120,19 @@ def pointed_at(folder: Path, pointer: str, cwd: Path) -> str | None:
         if os.path.isfile(path):
             return path.relative_to(folder).as_posix() if folder in path.parents else os.path.abspath(path)
     return None
+
+
+def files_in(folders: Iterable[str], patterns: Iterable[str], top: Path) -> Listing:
+    """Those right in these folders, named from `top`, or by absolute paths outside it."""
+    found: Listing = {}
+    matcher = matcher_for(patterns)
+    for folder in folders:
+        prefix = os.path.relpath(folder, top) if top in Path(folder).parents else folder
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in itertools.islice(entries, MOST_IN_A_MADE_FOLDER):
+                if entry.is_file(follow_symlinks=False) and matched_part(f"{prefix}/{entry.name}", matcher):
+                    _add(found, f"{prefix}/{entry.name}", entry.path)
+    return found
 
 
 def listing(folder: Path | None, patterns: Patterns, cwd: Path) -> Listing:

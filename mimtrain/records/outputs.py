@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Iterable, Mapping, Sequence
 
 from ..rank.files import read_file
+from ..rank.inside.witness import MADE
 from ..rank.mark import MARK, inodes_of, read_mark
 from . import checkpoints, claims
 from .checkpoints import Checkpoint
-from .listing import Listing, Stamp, listing, matched_part, matcher_for, pointed_at
+from .listing import Listing, Stamp, files_in, listing, matched_part, matcher_for, pointed_at
 from .record import Outputs, Prints
 from .run import Run, write_message
 
@@ -72,6 +73,21 @@ def _unseen_seconds(run: Run, attempt: int) -> float:
     return UNSEEN_SECONDS if any(report.is_running or report.lost for report in reports) else 0
 
 
+def _made_folders(run: Run) -> set[str]:
+    """Those that its first rank was seen to make under the launch folder or the work dir."""
+    if not run.attempts:
+        return set()
+    then = run.record.request["cwd"]  # it may have moved since
+    made = set()
+    for number, attempt in enumerate(run.attempts, 1):
+        for path in run.attempt_folder(number).seen(attempt.ranks[0], MADE):
+            if path.startswith(f"{then}/") and "/." not in path[len(then) :]:
+                made.add(f"{run.cwd}{path[len(then) :]}")
+            elif run.work_dir and run.work_dir in Path(path).parents:
+                made.add(path)
+    return made
+
+
 class Holdings:
     """A run's work dir as it is now, from one walk."""
 
@@ -80,6 +96,12 @@ class Holdings:
         self.folder = run.work_dir or run.cwd
         self.patterns = run.record.patterns
         self.present = listing(run.work_dir, self.patterns, run.cwd)
+        self.made = _made_folders(run)
+        if run.work_dir:
+            outside = [path for path in self.made if self.folder not in [Path(path), *Path(path).parents]]
+            self.present.update(files_in(outside, self.patterns.scalars, self.folder))
+        else:
+            self.present = files_in(self.made, self.patterns.all(), self.folder)
         self.mark = read_mark(self.folder)
         self.own: dict[str, int] = {}  # the last attempt that wrote each
         self.doubtful: set[str] = set()  # changed while the run lived, or its own and changed since
@@ -113,6 +135,13 @@ class Holdings:
                 if [stamp.size, stamp.modified] != stored.before.get(name) and not self.is_inherited(name):
                     changed[name] = stamp
         until = self._last_write(attempt)
+        if self.run.record.shares_work_dir and claims.had_company(self.folder, self.run):
+            if self.made:  # what is in other folders is then the neighbour's
+                changed = {
+                    name: changed[name] for name in changed if str((self.folder / name).parent) in self.made
+                }
+            else:
+                until = -math.inf
         own = {name: stamp for name, stamp in changed.items() if stamp.touched <= until}
         wrote = {**(stored.wrote or {}), **prints_of(self.folder, own)}
         doubtful = [*stored.doubtful, *(name for name in changed if name not in own)]
@@ -121,8 +150,6 @@ class Holdings:
     def _last_write(self, attempt: int) -> float:
         """What changed in the work dir after this moment is not the attempt's."""
         run, mark = self.run, self.mark
-        if run.record.shares_work_dir and claims.had_company(self.folder, run):
-            return -math.inf
         if attempt == len(run.attempts) and run.is_supervised_here:
             return math.inf
         if not mark or (mark.run, mark.attempt) != (run.id, attempt):
@@ -188,7 +215,16 @@ class Holdings:
         """In the order in which they were written."""
         matcher = matcher_for(self.patterns.scalars)
         names = [name for name in self.own if matched_part(name, matcher) == name]
-        return sorted(names, key=lambda name: (self.own[name], checkpoints.step_of(name), name))
+        # Each of Hugging Face's states has the whole history, and a file of results has the last word.
+        states = sorted(
+            (name for name in names if name.endswith("trainer_state.json")),
+            key=lambda name: self.present[name].size,
+        )
+        names = [name for name in names if name not in states[:-1]]
+        return sorted(
+            names,
+            key=lambda name: (self.own[name], name.endswith("results.json"), checkpoints.step_of(name), name),
+        )
 
     def written_by(self, attempt: int) -> Mapping[str, Sequence[int]]:
         return self._outputs[attempt].wrote or {}

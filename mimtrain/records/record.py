@@ -20,6 +20,7 @@ class Patterns(Message):
     checkpoints: Sequence[str] = ()
     dead_ends: Sequence[str] = ()
     scalars: Sequence[str] = ()
+    printed: Sequence[str] = ()  # regular expressions for the output, and not files
     pointers: Sequence[str] = ()  # files that hold a checkpoint's path
 
     def all(self) -> list[str]:

@@ -100,6 +100,7 @@ def describe(run: Run, job: Job) -> None:
         checkpoints=list(dialect.checkpoints),
         dead_ends=list(dialect.dead_end_checkpoints),
         scalars=list(dialect.scalars),
+        printed=list(dialect.printed_metrics),
         pointers=list(dialect.checkpoint_pointers),
     )
     record.shares_work_dir = job.shares_work_dir

@@ -36,7 +36,7 @@ class Continuation:
     def _usable_series(self) -> list[list[Checkpoint]]:
         """Where no dialect names them, `epoch_N.pth` is told from `best.pth` by holding an optimizer."""
         found = self.holdings.own_series()
-        is_plain = len(found) == 1 and not found[0][0].is_folder
+        is_plain = len(found) == 1 and not found[0][0].is_folder and self.run.work_dir is not None
         if is_plain or self.job.program.dialect.states_checkpoints or not resumes_by_name(self.job):
             return found
         return [series for series in found if any(each.holds_training_state() for each in series)]

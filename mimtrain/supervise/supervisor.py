@@ -24,6 +24,7 @@ from ..plan.command import build_command, own_python_path
 from ..plan.job import Job
 from ..plan.resuming import resumes_in_place, trust_variables
 from ..plan.warm_start import preload_plan, why_cold
+from ..rank.inside.witness import GROUP, TORCH
 from ..rank.slots import AttemptFolder
 from ..records import claims
 from ..records.outputs import Holdings
@@ -162,7 +163,19 @@ class Supervisor:
     def _judge(self, evidence: Evidence) -> Verdict:
         ended_by_itself = not evidence.stop and not evidence.stalled_for and evidence.launcher_code >= 0
         account = self.job.launcher.explain(evidence) if ended_by_itself else None
-        return judge(evidence, self.job.request.package, account)
+        verdict = judge(evidence, self.job.request.package, account)
+        if self._ranks_trained_apart(evidence) and verdict.state is State.SUCCEEDED:
+            apart = f"The {self.job.place.ranks} ranks never formed a process group, so each ran alone."
+            verdict = verdict._replace(
+                afterword=f"{apart} If they were meant as one job, its results are wrong."
+            )
+        return verdict
+
+    def _ranks_trained_apart(self, evidence: Evidence) -> bool:
+        """Any rank of a group would have joined it, so one tells."""
+        rank = next(iter(evidence.reports))
+        has_torch = self.job.place.ranks > 1 and evidence.folder.seen(rank, TORCH)
+        return bool(has_torch) and not evidence.folder.seen(rank, GROUP)
 
     def _note_verdict(self, verdict: Verdict) -> None:
         entry = self.run.attempts[-1]

@@ -16,6 +16,7 @@ from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 
 from ..rank import OWN_FOLDERS
+from ..rank.inside.witness import SEEN_VARIABLE, Witness
 from ..rank.output import write_all
 
 TYPE_CHECKING = False
@@ -30,6 +31,11 @@ def run_as_main(
     for name in set(os.environ) - set(env):
         del os.environ[name]
     os.environ.update(env)
+    if SEEN_VARIABLE in os.environ:
+        witness = Witness(os.environ.pop(SEEN_VARIABLE))
+        witness.begin()
+        if "import" in witness.listeners:
+            witness.look_for_torch()
     _reopen_streams()
     for descriptor, text in enumerate(printed, 1):
         write_all(descriptor, text)

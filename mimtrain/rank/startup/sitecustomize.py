@@ -1,4 +1,4 @@
-"""Makes a cold script able to show its stacks, then removes every trace of itself."""
+"""Prepares a cold script's process, then removes every trace of itself."""
 
 import faulthandler
 import os
@@ -15,6 +15,15 @@ _stacks = int(os.environ.pop("MIMTRAIN_STACK_FD"))
 os.set_inheritable(_stacks, False)
 faulthandler.enable()
 faulthandler.register(signal.SIGURG, _stacks)
+
+if "MIMTRAIN_SEEN" in os.environ:
+    sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.dirname(_here))))
+    from mimtrain.rank.inside.witness import SEEN_VARIABLE, Witness
+
+    del sys.path[0]
+    Witness(os.environ.pop(SEEN_VARIABLE)).begin()
+    for _name in [name for name in sys.modules if name.partition(".")[0] == "mimtrain"]:
+        del sys.modules[_name]
 
 # Hand over to the environment's own module; `site` ignores the ImportError if there is none.
 del sys.modules["sitecustomize"]
