@@ -127,6 +127,10 @@ def _as_training(job: Job, is_new: bool) -> Job:
         from .supervise.tested import with_trust
 
         job = with_trust(job)
+    if is_new and job.program.dialect.fresh_work_dir:
+        from .supervise.work_dirs import with_fresh_work_dir
+
+        job = with_fresh_work_dir(job)
     if is_new and job.work_dir and job.work_dir.is_dir():
         from .supervise.work_dirs import with_unused_work_dir
 

@@ -24,7 +24,7 @@ class Occurrence(NamedTuple):
 def unknown_spelling(program: Program, thing: str) -> Refusal:
     """The refusal for something that neither the script nor its dialect spells."""
     if thing == "overrides":
-        example = 'overrides = "flags" (or flag, repeated, pairs, assignments, rewrite)'
+        example = 'overrides = "flags" (or equals, flag, repeated, pairs, assignments, rewrite)'
     else:
         flag = EXAMPLES.get(thing, f"--{thing}")
         example = f'{thing} = "{flag}"'
@@ -45,6 +45,13 @@ def spelt(spelling: str, value: str) -> list[str]:
     if spelling.endswith("=") or value.startswith("-"):
         return [f"{spelling.rstrip('=')}={value}"]
     return [spelling, value]
+
+
+def hydra_value(text: str) -> str:
+    """Quoted, unless Hydra's grammar takes it as it is: a plain word, a list, a table or quoted text."""
+    if re.fullmatch(r"[\w/:.+$%*@?|-]+|\$\{.*\}|\[.*\]|\{.*\}|'.*'|\".*\"", text, re.ASCII):
+        return text
+    return "'" + re.sub(r"(\\*)('|$)", lambda found: 2 * found[1] + (found[2] and "\\'"), text) + "'"
 
 
 class Arguments:
@@ -127,12 +134,17 @@ class Arguments:
         return None
 
     def given_override(self, key: str) -> str | None:
-        if self.dialect.overrides == "flags" and self.has(f"--{key}"):
+        if self.dialect.overrides_are_flags:
             return self.last_value(f"--{key}")
-        return self.given_overrides().get(key)
+        given = {name.lstrip("+"): value for name, value in self.given_overrides().items()}
+        value = given.get(key.lstrip("+"))
+        return value.strip("'\"") if value and self.dialect.overrides == "hydra" else value
 
     def given_overrides(self) -> dict[str, str]:
-        """The user's own, in any style but `flags`. The last of a key counts."""
+        """The user's own. The last of a key counts."""
+        if self.dialect.overrides_are_flags:
+            names = [group.words[0].partition("=")[0] for group in self.groups if not group.flag]
+            return {name[2:]: self.last_value(name) or "true" for name in names if re.match(r"--\w", name)}
         name = self.dialect.overrides_flag.rstrip("=")
         words = []
         for group in self.groups:
@@ -224,10 +236,21 @@ class Arguments:
         """Change one key of the config."""
         if not self.dialect.takes_overrides:
             raise unknown_spelling(self.program, "overrides")
-        if self.dialect.overrides == "flags":
-            self.set_flag(f"--{key}", value)
+        if self.dialect.overrides_are_flags:
+            self.set_flag(f"--{key}=" if self.dialect.overrides == "equals" else f"--{key}", value)
+        elif self.dialect.overrides == "hydra":
+            self._override_for_hydra(key, value)
         else:
             self.overrides[key] = value
+
+    def _override_for_hydra(self, key: str, value: str) -> None:
+        """In place of the user's word for the key, and with its `+` if that added the key."""
+        for group in list(self.groups):
+            typed = group.words[0].partition("=")[0]
+            if not group.flag and typed.lstrip("+") == key.lstrip("+"):
+                self.groups.remove(group)
+                key = max(key, typed, key=len)
+        self.overrides[key] = hydra_value(value)
 
     def _override_words(self) -> list[str]:
         if self.dialect.overrides == "rewrite":
@@ -259,6 +282,8 @@ class Arguments:
     def words(self) -> tuple[list[str], list[str]]:
         """What goes before the arguments that differ by rank, and what goes after them."""
         rest = [word for group in self._groups_with_overrides() for word in group.words]
+        if self.dialect.ours_last:
+            return self.positionals, [*rest, *self.flags]
         if self.script.takes_remainder:
             return self.flags, [*self.positionals, *rest]
         return [*self.positionals, *self.flags], rest

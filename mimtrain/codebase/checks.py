@@ -11,12 +11,14 @@ from typing import Sequence
 
 from ..errors import Refusal, did_you_mean
 from ..model.options import OPTIONS
+from .config_file import ConfigFile, NotStrictData
 from .known import known_codebases
 from .lookup import installed_codebases
 from .program import Program
 from .requirements import asserted_ranges, imported_unconditionally, module_folder, module_version, satisfies
 from .script import Group, looks_like_flag
 
+LENIENT = re.compile(r"ruamel|json5|hjson|commentjson|rapidjson|add_constructor")
 ENGINES = ("mmengine", "mmcv")
 
 
@@ -36,6 +38,35 @@ def check_is_script(program: Program, given: str) -> None:
         f"{given} is a config, not a script.",
         f"Name the codebase first: mimtrain train {package} {shlex.quote(given)}",
     )
+
+
+def check_config(program: Program, contents: ConfigFile) -> None:
+    if not contents.problem:
+        return
+    source = program.script.text
+    is_strict = re.search(r"\bjson\.load\(|\byaml\.(safe_|full_)?load\(", source) and not LENIENT.search(
+        source
+    )
+    if is_strict or program.dialect.name == "openmmlab" or not isinstance(contents.problem, NotStrictData):
+        raise contents.problem
+
+
+def check_ranks_join(program: Program, given: str | None, ranks: int, per_node: int) -> None:
+    """`given` is the user's own value for the dialect's `ranks_key`."""
+    dialect, name = program.dialect, program.script.path.name
+    is_list_of_that_many = given and given.startswith("[") and given.count(",") + 1 == per_node
+    if given not in (None, str(per_node), "auto", "-1") and not is_list_of_that_many:
+        key = dialect.ranks_key.lstrip("+")
+        raise Refusal(
+            f"{key} is {given}, but the job has {per_node} on each host.",
+            f"Leave out {key}: it is set for you.",
+        )
+    fixed = dialect.fixed_ranks and re.findall(dialect.fixed_ranks, program.script.text)
+    if fixed and ranks > 1 and not dialect.ranks_key and str(per_node) not in fixed:
+        raise Refusal(
+            f"{name} fixes its own device count at {fixed[0]}, so {per_node} ranks would not form one job.",
+            "Start one process, or change that count.",
+        )
 
 
 def check_flags(program: Program, groups: Sequence[Group]) -> None:

@@ -7,14 +7,14 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ..codebase.arguments import Arguments, unknown_spelling
-from ..codebase.infer import POSITIONALS
-from ..codebase.program import Program
-from ..codebase.script import Script
-from ..codebase.search import CONFIG_SUFFIXES, find_config, list_configs, matching
 from ..errors import Refusal
 from ..model.options import Request
 from ..notes import note
+from .arguments import Arguments, unknown_spelling
+from .infer import POSITIONALS
+from .program import Program
+from .script import Script
+from .search import CONFIG_SUFFIXES, find_config, list_configs, matching
 
 
 class ConfigChoice(NamedTuple):
@@ -39,7 +39,7 @@ def _scripts_own(args: list[str], request: Request, program: Program) -> Path | 
     """With no CONFIG: the file that the script's own flag or its default names."""
     script, spelling = program.script, program.dialect.config
     is_required = spelling == "positional" and script.positionals and script.positionals[0].arity == 1
-    if is_required and all(group.flag for group in script.split(args)):
+    if is_required and not request.no_check and all(group.flag for group in script.split(args)):
         raise Refusal(
             f"{script.path.name} needs a config.", f"`mimtrain configs {request.package}` lists them."
         )
@@ -63,7 +63,7 @@ def _is_config(word: str, request: Request, program: Program) -> bool:
     """It may instead be the script's first argument, such as a data folder."""
     script, spelling = program.script, program.dialect.config
     has_suffix = word.endswith(CONFIG_SUFFIXES)
-    if spelling == "none":
+    if spelling == "none" or ("=" in word and not Path(request.cwd, word).is_file()):
         return False
     if spelling and (has_suffix or _first_word_is_config(script)):
         return True

@@ -17,6 +17,7 @@ from ..tomlfile import parse_toml
 from .bounds import MOST_FILES, TooLarge, check_python, check_values, check_yaml
 from .derived import note_python_uses, note_yaml_uses
 from .lookup import find_codebase
+from .sources import read_source
 from .syntax import is_name, parse_python
 
 UNKNOWN: Any = ...  # a value that only running the config would give; as a key, more keys
@@ -24,6 +25,10 @@ LIMIT = 5_000_000  # bytes; a larger file is data, and is left to the script
 DATA_SUFFIXES = (".json", ".toml", ".yaml", ".yml")
 # Ways of inheriting that are not followed here.
 OTHER_BASE_KEYS = {"defaults", "base", "BASE", "_BASE_", "inherit", "include", "includes", "extends"}
+
+
+class NotStrictData(Refusal):
+    """A script with a more lenient parser than ours may still read it."""
 
 
 @dataclass
@@ -44,7 +49,7 @@ class ConfigFile:
 
     def deepest(self, key: str) -> tuple[Any, list[str]]:
         """The last value on the way to a dotted key, and the parts that it lacks."""
-        value, parts = self.values, key.split(".")
+        value, parts = self.values, key.lstrip("+").split(".")
         while parts:
             if isinstance(value, dict) and parts[0] in value:
                 value = value[parts.pop(0)]
@@ -80,7 +85,7 @@ def _with_bases(path: Path, config: ConfigFile, including: tuple[Path, ...]) -> 
         raise TooLarge
     if path.stat().st_size > LIMIT:
         return UNKNOWN
-    data = path.read_bytes()
+    data = read_source(path)
     values = _parse(data, path, config.uses)
     check_values(values)
     for imported in _imported_bases(data, path):
@@ -100,8 +105,8 @@ def _with_bases(path: Path, config: ConfigFile, including: tuple[Path, ...]) -> 
         found = _find_base(base, path)
         if found:
             inherited = _with_bases(found, config, (*including, path))
-        merged = _merge(merged, inherited)
-    return _merge(merged, values)
+        merged = merged_values(merged, inherited)
+    return merged_values(merged, values)
 
 
 def _imported_bases(data: bytes, path: Path) -> list[Path]:
@@ -153,7 +158,7 @@ def _opened(values: Any) -> Any:
     return opened
 
 
-def _merge(base: Any, update: Any) -> Any:
+def merged_values(base: Any, update: Any) -> Any:
     if not isinstance(update, dict) or update.get("_delete_") is True:
         return update
     if base is UNKNOWN:
@@ -163,7 +168,7 @@ def _merge(base: Any, update: Any) -> Any:
     unlisted = UNKNOWN if UNKNOWN in base else None
     merged = dict(base)
     for key, value in update.items():
-        merged[key] = _merge(base.get(key, unlisted), value)
+        merged[key] = merged_values(base.get(key, unlisted), value)
     return merged
 
 
@@ -185,7 +190,8 @@ def _parse(data: bytes, path: Path, uses: dict[str, list[str]]) -> Any:
         if isinstance(error, UnicodeError) or _extends_format(data, path.suffix):
             return UNKNOWN
         reason = " ".join(str(error).split())
-        raise Refusal(f"{path} does not parse: {reason}", "Correct that line.") from None
+        kind = Refusal if path.suffix == ".py" else NotStrictData
+        raise kind(f"{path} does not parse: {reason}", "Correct that line.") from None
 
 
 def _extends_format(data: bytes, suffix: str) -> bool:
@@ -199,7 +205,7 @@ def _extends_format(data: bytes, suffix: str) -> bool:
 
 def load_data(path: Path) -> Any:
     """What a JSON, TOML or YAML file holds. Raises ValueError if it does not parse."""
-    return _parse_data(path.read_bytes(), path.suffix)
+    return _parse_data(read_source(path), path.suffix)
 
 
 def _parse_data(data: bytes, suffix: str) -> Any:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Iterable, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, Iterable, Mapping, NamedTuple, Sequence
 
 from ..errors import Refusal, did_you_mean
 from ..model.options import LAUNCHERS, OPTIONS
@@ -15,13 +16,20 @@ from ..tomlfile import PROJECT_FILE, read_toml
 BUILT_IN = Path(__file__).parent.parent / "dialects"
 FORMAT = 1
 RANK_PLACEHOLDERS = ("rank", "local_rank", "world_size", "nodes", "device", "master_addr")
-PLACEHOLDERS = (*RANK_PLACEHOLDERS, "port", "run", "group", "stem", "package", "repeat")
+PLACEHOLDERS = (*RANK_PLACEHOLDERS, "port", "run", "group", "stem", "package", "repeat", "work_dir")
 USUAL_CHECKPOINTS = (
     *("**/*.pth", "**/*.pt", "**/*.ckpt", "**/*.pth.tar"),
     *("**/checkpoint-[0-9]*", "**/optimizer.bin", "**/random_states_*.pkl", "**/*.distcp"),
 )
+USUAL_SCALARS = (
+    *("**/scalars.json", "**/*.jsonl", "**/trainer_state.json", "**/events.out.tfevents.*", "**/log.txt"),
+    *(f"**/*{name}.json" for name in ("results", "metrics", "history")),
+    *(f"**/*{name}.csv" for name in ("metrics", "results", "summary", "log", "history", "progress")),
+)
+REGULAR_EXPRESSIONS = ("recognise", "printed_metrics", "fixed_ranks")
 CHOICES = {
-    "overrides": ("flag", "repeated", "pairs", "assignments", "flags", "rewrite", "none"),
+    "overrides": ("flag", "repeated", "pairs", "assignments", "flags", "equals", "hydra", "rewrite", "none"),
+    "reader": ("hydra", "lightning", "huggingface", "dataclass"),
     "ranks": ("launcher", "script"),
     "default_launcher": LAUNCHERS,
 }
@@ -54,18 +62,23 @@ class Dialect:
     """An empty value is one that nobody has stated."""
 
     name: str = "inferred"
+    reader: str = ""
     script: str = ""
     module: str = ""
     test_script: str = ""
-    config_dirs: Sequence[str] = ("configs", "config", "cfgs", "options")
+    config_dirs: Sequence[str] = ("configs", "config", "conf", "cfgs", "options")
     config: str = ""
     checkpoint: str = ""
+    checkpoint_key: str = ""
     overrides: str = ""
     overrides_flag: str = ""
+    ours_last: bool = False
     partial_configs: bool = False
     work_dir: str = ""
     work_dir_key: str = ""
     default_work_dir: str = ""
+    fresh_work_dir: str = ""
+    work_dir_overrides: Mapping[str, str] = field(default_factory=dict)
     shared_work_dir: bool = False
     seed: str = ""
     seed_key: str = ""
@@ -83,16 +96,21 @@ class Dialect:
     dead_end_checkpoints: Sequence[str] = ("**/*.safetensors", "**/pytorch_model*.bin")
     checkpoint_pointers: Sequence[str] = ("last_checkpoint",)
     checkpoint_loader: str = ""
-    scalars: Sequence[str] = ("**/scalars.json", "**/*.jsonl", "**/metrics.csv")
+    scalars: Sequence[str] = USUAL_SCALARS
+    printed_metrics: Sequence[str] = ()
     metrics: Sequence[str] = ()
     quiet_after: Sequence[str] = ()
     ranks: str = ""
+    ranks_key: str = ""
+    nodes_key: str = ""
+    fixed_ranks: str = ""
     default_launcher: str = ""
     sets_cuda_devices: bool = True
     console_ranks: Sequence[str] = ()
     rank_args: Sequence[str] = ()
     rank_folder: str = ""
     rank_env: Mapping[str, str] = field(default_factory=dict)
+    cpu_env: Mapping[str, str] = field(default_factory=dict)
     mpi_env: Mapping[str, str] = field(default_factory=dict)
     scheduler_requires: str = ""
     scheduler_env: Mapping[str, str] = field(default_factory=dict)
@@ -102,6 +120,7 @@ class Dialect:
     import_once: Sequence[str] = ()
     recognise: Sequence[str] = ()
     recognise_files: Sequence[str] = ()
+    priority: int = 0
 
     @property
     def states_checkpoints(self) -> bool:
@@ -111,11 +130,15 @@ class Dialect:
     def takes_overrides(self) -> bool:
         return self.overrides not in ("", "none")
 
+    @property
+    def overrides_are_flags(self) -> bool:
+        return self.overrides in ("flags", "equals")
+
     def spelling(self, thing: str) -> Spelling:
         """The flag and the config key for something that mimtrain can pass to the script."""
         spellings = {
             "config": Spelling(self.config),
-            "checkpoint": Spelling(self.checkpoint),
+            "checkpoint": Spelling(self.checkpoint, self.checkpoint_key),
             "work_dir": Spelling(self.work_dir, self.work_dir_key),
             "seed": Spelling(self.seed, self.seed_key),
             "port": Spelling(self.port, self.port_key),
@@ -155,13 +178,27 @@ def _check(path: Path, key: str, value: Any) -> None:
             f"{path}: `format` is {value}, and this mimtrain reads up to {FORMAT}.", "Upgrade mimtrain."
         )
     for text in _texts(value):
-        if key != "recognise":  # its braces belong to regular expressions
+        if key == "printed_metrics":
+            _check_has_named_groups(path, text)
+        if key not in REGULAR_EXPRESSIONS:
             _check_placeholders(path, key, text)
         if key.endswith(("checkpoints", "scalars")) and not _is_pattern(Path(text)):
             raise Refusal(
                 f"{path}: `{key}` has the pattern {text!r}.",
                 'Write patterns from the work dir, like "**/*.pt".',
             )
+
+
+def _check_has_named_groups(path: Path, pattern: str) -> None:
+    example = r"Name each number, like 'acc (?P<val_acc>\S+)'."
+    try:
+        groups = re.compile(pattern).groupindex
+    except re.error as error:
+        raise Refusal(
+            f"{path}: `printed_metrics` has a pattern that does not compile: {error}.", example
+        ) from None
+    if not groups:
+        raise Refusal(f"{path}: `printed_metrics` has a pattern with no named group.", example)
 
 
 def _kind_of(value: object) -> str:
@@ -261,13 +298,30 @@ def names_own_script(path: Path) -> bool:
     return path.is_file() and bool({"script", "module"} & set(read_toml(path)))
 
 
-def recognised_keys(source: str, folders: Sequence[Path]) -> dict[str, Any]:
-    """From the first built-in dialect that knows the codebase by a file, or by the script's source."""
-    for name in built_in_names():
-        keys = _named(name, "")
-        for file in keys.get("recognise_files", ()):
-            if any((folder / file).exists() for folder in folders):
-                return keys
-        if all(re.search(pattern, source) for pattern in keys["recognise"]):
-            return keys
-    return {}
+@functools.lru_cache(maxsize=None)
+def _built_ins() -> list[dict[str, Any]]:
+    return sorted((_named(name, "") for name in built_in_names()), key=lambda keys: keys.get("priority", 0))
+
+
+def _matches(keys: Mapping[str, Any], source: str) -> bool:
+    return all(re.search(pattern, source) for pattern in keys["recognise"])
+
+
+def recognised(source: str, folders: Sequence[Path], wider_source: Callable[[], str]) -> list[dict[str, Any]]:
+    """The dialect of the codebase itself, or else those of its frameworks, the one that counts most first.
+
+    A framework may show only in the script's own modules, whose text `wider_source` gives.
+    """
+    for keys in _built_ins():
+        has_file = any(
+            (folder / file).exists() for file in keys.get("recognise_files", ()) for folder in folders
+        )
+        if not keys.get("priority") and (has_file or _matches(keys, source)):
+            return [keys]
+    frameworks = [keys for keys in _built_ins() if keys.get("priority")]
+    parsers = [keys for keys in frameworks if "reader" in keys]
+    parser = [keys for keys in parsers if _matches(keys, source)]
+    if not parser and not re.search(r"\badd_argument\(|\bclick\.", source):
+        parser = [keys for keys in parsers if _matches(keys, wider_source())]
+    others = [keys for keys in frameworks if keys not in parsers and _matches(keys, wider_source())]
+    return [*parser[:1], *others]

@@ -12,11 +12,21 @@ from .script import Script
 
 def _unmet_needs(dialect: Dialect, script: Script) -> dict[str, str]:
     """For each key that cannot take effect in this dialect, what it lacks."""
-    unmet = dict.fromkeys(["recognise", "recognise_files"], "it is read only in built-in dialects")
+    unmet = dict.fromkeys(
+        ["recognise", "recognise_files", "priority"], "it is read only in built-in dialects"
+    )
     if not dialect.takes_overrides:
-        for key in ("seed_key", "port_key", "resume_key", "overrides_flag"):
+        for key in (
+            "seed_key",
+            "port_key",
+            "resume_key",
+            "overrides_flag",
+            "ranks_key",
+            "nodes_key",
+            "work_dir_overrides",
+        ):
             unmet[key] = "it needs `overrides`, which says how the script takes a key"
-    elif dialect.overrides in ("flags", "rewrite"):
+    elif dialect.overrides in ("flags", "equals", "hydra", "rewrite"):
         unmet["overrides_flag"] = f"the `{dialect.overrides}` style has no flag"
     flag = script.flag(dialect.resume.rstrip("="))
     if dialect.resume and not (flag and flag.arity == 0):

@@ -15,7 +15,7 @@ USUAL_FLAGS = {
     "work_dir": "--work-dir --workdir --output-dir --out-dir --outdir --save-dir --exp-dir --run-dir",
     "seed": "--seed --random-seed --manual-seed",
     "port": "--port --master-port --dist-port",
-    "resume": "--resume-from --resume --resume-from-checkpoint --resume-path",
+    "resume": "--resume-from --resume-from-checkpoint --resume --resume-path --auto-resume",
     "local_rank": "--local-rank",
 }
 OVERRIDE_FLAGS = "--cfg-options --opts --set --override --overrides --options --force-yml"
@@ -90,6 +90,15 @@ def _local_rank_is_fallback(script: Script) -> bool:
     return len(re.findall(r"\.local_rank\b", script.text)) == 1
 
 
+def _described_as_folder(script: Script) -> str:
+    """`--output` may as well be a file, so its help must tell."""
+    name = declared(script, "--output --out")
+    flag = script.flag(name)
+    return (
+        name if flag and re.search(r"(?i)\b(folder|dir|directory)\b", str(flag.keywords.get("help"))) else ""
+    )
+
+
 def _rank_args(script: Script) -> list[str]:
     rank = script.flag("--rank")
     world_size = declared(script, "--world-size")
@@ -108,6 +117,7 @@ def complete(dialect: Dialect, script: Script, stated: Collection[str] = ()) -> 
     for key, pattern in POSITIONALS.items():
         if any(re.fullmatch(pattern, flag.names[0], re.IGNORECASE) for flag in script.positionals):
             found[key] = "positional"
+    found["work_dir"] = found["work_dir"] or _described_as_folder(script)
     resume = script.flag(found["resume"])
     if "resume_key" in stated and not (resume and resume.arity == 0):
         del found["resume"]

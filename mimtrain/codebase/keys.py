@@ -23,7 +23,7 @@ def all_keys(values: object, prefix: str = "") -> list[str]:
 
 def surely_lacks(program: Program, config: ConfigFile, key: str) -> bool:
     dialect = program.dialect
-    if dialect.partial_configs or dialect.overrides == "flags" or not dialect.takes_overrides:
+    if dialect.partial_configs or dialect.overrides_are_flags or not dialect.takes_overrides:
         return False
     if key in (dialect.seed_key, dialect.work_dir_key, dialect.resume_key, *dialect.resumes_if):
         return False

@@ -14,9 +14,11 @@ from typing import Iterator
 from ..errors import Refusal, did_you_mean
 from ..tomlfile import PROJECT_FILE
 from .known import Known, canonical, known_codebases
+from .requirements import module_folder
 
 DEMO = Path(__file__).parent.parent / "demo"
 TRAIN = "tools/train.py"
+MODULE = "module:"  # before a name that `python -m` takes
 NOT_THE_PACKAGE = {
     "tests",
     "test",
@@ -42,6 +44,7 @@ class Codebase:
     script: Path | None = None  # when the user named one
     distribution: str = ""
     version: str = ""
+    module: str = ""  # when the user named one
 
 
 class Distribution:
@@ -196,9 +199,24 @@ def _from_path(path: Path, cwd: Path) -> Codebase:
     root = path.parent
     if root.name == "tools":
         root = root.parent
-    if cwd in path.parents and (cwd / PROJECT_FILE).is_file() and not (root / PROJECT_FILE).is_file():
+    is_in_project = (cwd / PROJECT_FILE).is_file() or root.name == "src" or (root / "__init__.py").is_file()
+    if cwd in path.parents and is_in_project and not (root / PROJECT_FILE).is_file():
         root = cwd
     return Codebase(root.name, root, script=path)
+
+
+def _from_module(name: str, cwd: Path) -> Codebase:
+    top, *parts = name.split(".")
+    installed = module_folder(top)
+    folders = [cwd, cwd / "src", *([installed.parent, installed] if installed else [])]
+    for folder in folders:
+        stem = folder.joinpath(top, *parts)
+        for script in (Path(f"{stem}.py"), stem / "__main__.py"):
+            if script.is_file():
+                return Codebase(top, cwd, script=script, module=name)
+    raise Refusal(
+        f"There is no module {name} in {cwd} or among the installed ones.", "Write it like: -m package.train"
+    )
 
 
 def _is_path(name: str) -> bool:
@@ -214,6 +232,8 @@ def _no_such_path(name: str, path: Path) -> Refusal:
 
 def find_codebase(name: str, cwd: Path) -> Codebase:
     """By path, installed name, folder in `cwd`, known alias or the start of a name, in that order."""
+    if name.startswith(MODULE):
+        return _from_module(name[len(MODULE) :], cwd)
     path = Path(os.path.abspath(cwd / os.path.expanduser(name)))
     if _is_path(name):
         if not path.exists():
@@ -233,6 +253,9 @@ def find_codebase(name: str, cwd: Path) -> Codebase:
     known = known_codebases().get(wanted)
     if known:
         return _by_alias(name, known, installed)
+    package = module_folder(name)
+    if package and package.name == name and (package / "train.py").is_file():
+        return Codebase(name, package, package)
     _refuse_if_installed(name)
     return _by_prefix(name, installed)
 

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import os
-from dataclasses import dataclass, replace
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Collection
+from typing import Any, Collection, Mapping
 
-from ..errors import Refusal
+from ..model.options import Request
 from ..model.verbs import Verb
 from ..notes import note
 from ..tomlfile import PROJECT_FILE, may_obey
 from . import infer
-from .dialect import Dialect, names_own_script, recognised_keys, stated_keys
+from .dialect import Dialect, names_own_script, recognised, stated_keys
 from .effects import check_effects
+from .entry import entry_path
 from .lookup import Codebase
+from .modules import package_root
+from .readers import reader_named
+from .readers.base import Call
 from .script import Script
 from .search import files_under, pick
 
@@ -26,6 +32,7 @@ class Program:
     dialect: Dialect
     stated: Collection[str] = ()  # the keys that stand in a user's or the codebase's own file
     dialect_file: str = "a --dialect file"  # where the user can state more
+    origins: Mapping[str, str] = field(default_factory=dict)  # of the keys that are not read from the script
 
     def is_config_flag(self, key: str) -> bool:
         """Whether `--key` or `-key` is the flag that takes the script's config."""
@@ -62,62 +69,28 @@ def _tool_path(codebase: Codebase, tool: str) -> Path:
     return path
 
 
-def _script_places(codebase: Codebase, kind: str, stated: str) -> list[Path]:
-    if stated:
-        return [codebase.root / stated]
-    return [codebase.root / "tools" / f"{kind}.py", codebase.root / f"{kind}.py"]
-
-
-def _module_places(codebase: Codebase, module: str) -> list[Path]:
-    stem = module.replace(".", "/")
-    source = codebase.package.parent if codebase.package else codebase.root / "src"
-    places = []
-    for folder in (codebase.root, source):
-        places += [folder / f"{stem}.py", folder / f"{stem}/__main__.py"]
-    return places
-
-
-def _entry_path(codebase: Codebase, verb: Verb, stated: Dialect) -> Path:
-    if codebase.script:
-        return codebase.script
-    if verb.trains:
-        kind, key = "train", "script"
-        places = _script_places(codebase, kind, stated.script)
-        if stated.module:
-            places = _module_places(codebase, stated.module)
-    else:
-        kind, key = "test", "test_script"
-        places = _script_places(codebase, kind, stated.test_script)
-    for place in places:
-        if place.is_file():
-            return place
-    searched = "".join(f"\n  {place}" for place in places)
-    raise Refusal(
-        f"{codebase.name} has no {kind} script. Searched:{searched}",
-        f'Give the script\'s path in place of the package, or put {key} = "PATH" in its mimtrain.toml.',
-    )
-
-
-def _read_script(path: Path, codebase: Codebase) -> Script:
-    script = Script(path)
-    if not script.flags:
-        import_folders = [path.parent, codebase.root]
-        if codebase.package:
-            import_folders.append(codebase.package.parent)
-        script.adopt_parser(import_folders)
-    return script
+def _module_name(codebase: Codebase, script: Script) -> str:
+    """For a script that `python -m` must start: one named so, or one with relative imports."""
+    if codebase.module or not re.search(r"(?m)^from \.", script.text):
+        return codebase.module
+    return ".".join(script.path.relative_to(package_root(script.path)).with_suffix("").parts)
 
 
 def _for_other_scripts(dialect: Dialect) -> Dialect:
     """What a dialect says of arguments and ranks is about its training script only."""
-    return Dialect(
-        name=dialect.name,
-        config_dirs=dialect.config_dirs,
-        checkpoint=dialect.checkpoint,
-        checkpoint_loader=dialect.checkpoint_loader,
-        preload=dialect.preload,
-        import_once=dialect.import_once,
-    )
+    kept = [
+        "name",
+        "config_dirs",
+        "checkpoint",
+        "checkpoint_key",
+        "checkpoint_loader",
+        "preload",
+        "import_once",
+    ]
+    kept += ["printed_metrics", "metrics", "cpu_env"]
+    if dialect.reader:  # a framework parses every script's arguments alike
+        kept += ["reader", "config", "overrides", "ours_last", "partial_configs", "ranks_key", "nodes_key"]
+    return Dialect(**{key: getattr(dialect, key) for key in kept})
 
 
 def load_program(codebase: Codebase, verb: Verb, choice: str | None, cwd: Path, tool: str = "") -> Program:
@@ -126,20 +99,52 @@ def load_program(codebase: Codebase, verb: Verb, choice: str | None, cwd: Path, 
     if codebase.package:
         folders.append(codebase.package)
     files = _dialect_files(folders, cwd)
-    keys, sources = stated_keys(choice, cwd, files)
-    path = _tool_path(codebase, tool) if verb.names_tool else _entry_path(codebase, verb, Dialect(**keys))
-    script = _read_script(path, codebase)
-    if "name" not in keys:
-        keys = {**recognised_keys(script.text, folders), **keys}
-    dialect = Dialect(**keys)
-    if not verb.trains:
-        dialect = _for_other_scripts(dialect)
-    elif codebase.script:
-        dialect = replace(dialect, module="")
+    stated, sources = stated_keys(choice, cwd, files)
+    path = _tool_path(codebase, tool) if verb.names_tool else entry_path(codebase, verb, Dialect(**stated))
+    script = Script(path, [codebase.root, codebase.root / "src", cwd])
+    layers = [stated]
+    if "name" not in stated or stated.get("priority"):
+        layers += recognised(script.text, folders, lambda: script.wider_text)
+    keys, origins = _layered(layers)
+    origins.update({key: str(file) for key, file in sources.items()})
+    reader = reader_named(keys.get("reader", ""))
+    script.flags += reader.flags(script)
+    if not script.flags:
+        script.adopt_parser()
+    keys.update({key: value for key, value in reader.keys(script).items() if key not in sources})
+    dialect = Dialect(**keys) if verb.trains else _for_other_scripts(Dialect(**keys))
+    if codebase.script or not dialect.module:
+        dialect = replace(dialect, module=_module_name(codebase, script))
     dialect = infer.complete(dialect, script, sources)
     if verb.trains:
         check_effects(dialect, script, sources)
-    return Program(codebase, script, dialect, set(sources), _file_to_advise(codebase, choice, cwd, files))
+    return Program(
+        codebase, script, dialect, set(sources), _file_to_advise(codebase, choice, cwd, files), origins
+    )
+
+
+def _layered(layers: list[dict[str, Any]]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Their keys, the first layer winning, and the dialect that each came from."""
+    keys: dict[str, Any] = {}
+    origins = {}
+    for layer in reversed(layers):
+        keys.update(layer)
+        origins.update(dict.fromkeys(layer, f"the {layer.get('name')} dialect"))
+    return keys, origins
+
+
+def read_call(request: Request, program: Program) -> tuple[Program, Call]:
+    """The user's words, and the program as those words and its config make it."""
+    call = reader_named(program.dialect.reader).read_call(request, program)
+    keys = {key: value for key, value in call.keys.items() if key not in program.stated}
+    if not request.verb.trains:
+        keys = {key: value for key, value in keys.items() if not re.search("work_dir|resume", key)}
+    script = program.script
+    if not call.takes_flags:
+        script = copy.copy(script)
+        script.flags = []
+    origins = {**program.origins, **dict.fromkeys(keys, "the config")}
+    return replace(program, script=script, dialect=replace(program.dialect, **keys), origins=origins), call
 
 
 def _dialect_files(folders: list[Path], cwd: Path) -> list[Path]:

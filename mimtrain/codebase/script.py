@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import importlib.util
 import re
 from contextlib import suppress
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import Any, Iterator, NamedTuple, Sequence
 
 from ..errors import Refusal
+from .modules import Module, own_modules, package_root
+from .sources import read_source
 from .syntax import is_name, literal_text, method_name, parse_python, receiver
 
 NO_VALUE = ("store_true", "store_false", "store_const", "append_const", "count", "help", "version")
@@ -106,9 +109,10 @@ def looks_like_flag(word: str) -> bool:
 
 
 class Script:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, import_folders: Sequence[Path] = ()) -> None:
         self.path = path
-        data = path.read_bytes()
+        self.import_folders = import_folders
+        data = read_source(path)
         try:
             self.tree = parse_python(data, path)
         except (SyntaxError, ValueError) as error:
@@ -132,28 +136,33 @@ class Script:
             if flag:
                 yield flag
 
-    def _imported_modules(self) -> Iterator[list[str]]:
-        """The parts of every dotted name that an import may load."""
-        for node in self.nodes:
-            if not isinstance(node, (ast.Import, ast.ImportFrom)):
-                continue
-            package = []
-            if isinstance(node, ast.ImportFrom) and node.module:
-                package = node.module.split(".")
-                yield package
-            for alias in node.names:
-                yield package + alias.name.split(".")
+    @functools.cached_property
+    def modules(self) -> list[Module]:
+        """The codebase's own that it imports, directly or not."""
+        root = package_root(self.path)
+        package = root / self.path.relative_to(root).parts[0]
+        folders = list(dict.fromkeys([self.path.parent, root, *self.import_folders]))
+        return own_modules(self.path, self.text, folders, package)
 
-    def adopt_parser(self, folders: Sequence[Path]) -> None:
+    @functools.cached_property
+    def wider_text(self) -> str:
+        return "\n".join([self.text, *(module.text for module in self.modules)])
+
+    def modules_with(self, word: str) -> list[Script]:
+        """Itself too, if it has the word."""
+        found = [self] if word in self.text else []
+        for module in self.modules:
+            with suppress(OSError, Refusal):
+                if word in module.text:
+                    found.append(Script(module.path))
+        return found
+
+    def adopt_parser(self) -> None:
         """For a script with no flags of its own: those of the one module that makes its parser."""
-        stems = {folder.joinpath(*parts) for parts in self._imported_modules() for folder in folders}
-        helpers = []
-        for stem in stems:
-            for path in (Path(f"{stem}.py"), stem / "__init__.py"):
-                with suppress(OSError, Refusal):
-                    if b"ArgumentParser(" in path.read_bytes():
-                        helpers.append(Script(path))
+        importers = {module.path: module.importer for module in self.modules}
+        helpers = [helper for helper in self.modules_with("ArgumentParser(") if helper is not self]
         used = [helper for helper in helpers if helper.makes_parser_for(self.text)]
+        used = used or [helper for helper in helpers if helper.makes_parser_for(importers[helper.path])]
         if len(used) == 1:
             self.flags = used[0].flags
             self.text += "\n" + used[0].text

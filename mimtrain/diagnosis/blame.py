@@ -58,8 +58,9 @@ def _read(rank: str, report: Report, package: str) -> RankError:
     chain = last_traceback(errors or printed)
     if chain and _ended_by(chain, error, report.traceback_at):
         return _from_traceback(error._replace(moment=report.traceback_at), chain, package)
+    errors = [line for line in errors if not line.startswith("\t")]  # a long list would push its heading out
     lines = [*printed[-4:], *errors[-8:]]
-    cause = recognise("\n".join(lines[-4:]), package) if error.code > 0 else None
+    cause = recognise("\n".join(errors[-8:] or lines), package) if error.code > 0 else None
     return error._replace(lines=lines, cause=cause)
 
 

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from .. import host, launchers
 from ..codebase import checks
 from ..codebase.arguments import Arguments
-from ..codebase.config_file import ConfigFile, read_config
+from ..codebase.config_file import ConfigFile
 from ..codebase.keys import check_overrides
 from ..codebase.lookup import find_codebase
-from ..codebase.program import Program, load_program
+from ..codebase.program import Program, load_program, read_call
+from ..codebase.sources import read_source
 from ..errors import Refusal
 from ..launchers.base import Launcher, Placement
 from ..model.options import Request
 from ..model.trial import Trial
 from ..notes import note
-from .config_choice import choose_config
+from .accelerate_config import with_accelerate_count
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Job:
     def config_digest(self) -> str:
         import hashlib
 
-        return hashlib.sha256(b"\0".join(path.read_bytes() for path in self.contents.files)).hexdigest()
+        return hashlib.sha256(b"\0".join(read_source(path) for path in self.contents.files)).hexdigest()
 
     @property
     def stem(self) -> str:
@@ -67,19 +69,21 @@ class Job:
     def work_dir(self) -> Path | None:
         """Where the script will write, if that can be told."""
         chosen = self.assigned_work_dir or self.arguments().given("work_dir") or self._default_work_dir()
-        if not isinstance(chosen, str) or not chosen or "{{" in chosen or "://" in chosen:
+        if not isinstance(chosen, str) or not chosen or re.search(r"\{\{|\$\{|://", chosen):
             return None
         return Path(os.path.abspath(self.cwd / os.path.expanduser(chosen)))
 
     def _default_work_dir(self) -> object:
         dialect = self.program.dialect
+        if dialect.fresh_work_dir:
+            return None
         flag = self.program.script.flag(dialect.work_dir.rstrip("="))
         if flag and flag.keywords.get("default"):
             return flag.keywords["default"]
         if dialect.work_dir_key:
             # A key that the config sets from code is unknown; one that it only might set is taken as unset.
             value, missing_parts = self.contents.deepest(dialect.work_dir_key)
-            if value and not missing_parts:
+            if value and not missing_parts and "${" not in str(value):
                 return value
             if not self.arguments().can_set("work_dir"):
                 return None
@@ -91,7 +95,8 @@ class Job:
         if self.assigned_work_dir or self.arguments().given("work_dir"):
             return True
         key = self.program.dialect.work_dir_key
-        return bool(key) and isinstance(self.contents.get(key), str)
+        value = self.contents.get(key) if key else None
+        return isinstance(value, str) and "${" not in value
 
     @property
     def shares_work_dir(self) -> bool:
@@ -104,6 +109,14 @@ class Job:
         if self.place.first_rank or not self.request.verb.trains:
             return None
         return self.work_dir
+
+    @property
+    def devices_for_script(self) -> int | None:
+        """On each host, for a framework that must be told. None leaves one process to its own count."""
+        place = self.place
+        if place.ranks > 1:
+            return place.ranks_per_node
+        return place.gpus if place.gpus and (place.narrowed or place.is_remote) else None
 
     @property
     def gpus_for_script(self) -> int | None:
@@ -125,18 +138,17 @@ def prepare(request: Request, trial: Trial | None = None) -> Job:
     program = load_program(codebase, request.verb, request.dialect, cwd, request.config or "")
     if request.verb.trains and not request.no_check:
         checks.check_is_script(program, request.package)
-    choice = choose_config(request, program)
-    launcher = launchers.choose(request, program)
-    contents = read_config(choice.path) if choice.path else ConfigFile()
+    program, call = read_call(request, program)
+    launcher = launchers.choose(with_accelerate_count(request), program)
     job = Job(
         request,
         program,
         launcher,
         launcher.place(),
-        choice.path,
-        choice.is_named,
-        contents,
-        choice.args,
+        call.config,
+        call.names_config,
+        call.contents,
+        call.args,
         trial,
     )
     _check_options(job)
@@ -159,8 +171,11 @@ def _check_options(job: Job) -> None:
 
 def _check(job: Job) -> None:
     checks.check_flags(job.program, job.arguments().groups)
-    if job.contents.problem:
-        raise job.contents.problem
+    checks.check_config(job.program, job.contents)
+    if job.devices_for_script:
+        key = job.program.dialect.ranks_key
+        given = job.arguments().given_override(key) if key else None
+        checks.check_ranks_join(job.program, given, job.place.ranks, job.devices_for_script)
     check_overrides(job.program, job.contents, job.arguments().given_overrides())
     if not job.request.dry_run:  # a command can be printed for another environment
         checks.check_engine(job.program, job.cwd)

@@ -11,6 +11,7 @@ from ..codebase.config_file import UNKNOWN
 from ..codebase.requirements import module_folder
 from .job import Job
 
+TRUST = {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
 OFF = ("", "false", "none", "null", "0")
 
 
@@ -60,7 +61,9 @@ def _resume_values(job: Job) -> list[str]:
     if not dialect.resumes_if and not _resumes_by_switch(job):
         names.append(dialect.resume_key)
     values = (_given(job, name) for name in names if name not in ("", "auto", "none"))
-    return [value for value in values if value is not None and value.lower() not in (*OFF, "-1")]
+    given = [value for value in values if value is not None and value.lower() not in (*OFF, "-1")]
+    # Such a key has other values too, as `init_from` has `scratch`.
+    return [value for value in given if dialect.resume_value in ("", value) or value.isdecimal()]
 
 
 def _as_path(job: Job, value: str | None) -> Path | None:
@@ -124,9 +127,11 @@ def add_resume(job: Job, checkpoint: Path | None, arguments: Arguments) -> None:
 def trust_variables(job: Job) -> dict[str, str]:
     """For a checkpoint that a run of ours wrote, where the engine predates torch's weights-only check."""
     module, _, file = job.program.dialect.checkpoint_loader.partition("/")
+    if module and not file:
+        return TRUST
     if not module or not job.program.script.imports(module):
         return {}
     folder = module_folder(module)
     if folder and (folder / file).is_file() and b"weights_only" not in (folder / file).read_bytes():
-        return {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
+        return TRUST
     return {}

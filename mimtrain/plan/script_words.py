@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ def script_words(job: Job, attempt: AttemptSpec) -> ScriptWords:
     _add_launcher(job, arguments)
     _add_devices(job, arguments)
     if job.assigned_work_dir:
-        arguments.set("work_dir", job.assigned_work_dir)
+        _add_work_dir(job, job.assigned_work_dir, arguments)
     if job.trial:
         _add_trial(job, job.trial, attempt, arguments)
     if attempt.resume_from:
@@ -57,7 +58,19 @@ def _add_launcher(job: Job, arguments: Arguments) -> None:
         arguments.set_flag("--launcher", allowed[0])
 
 
+def _add_work_dir(job: Job, folder: str, arguments: Arguments) -> None:
+    arguments.set("work_dir", folder)
+    for key, value in job.program.dialect.work_dir_overrides.items():
+        is_json = value.startswith(("[", '{"'))
+        arguments.override(key, value.replace("{work_dir}", json.dumps(folder)[1:-1] if is_json else folder))
+
+
 def _add_devices(job: Job, arguments: Arguments) -> None:
+    dialect = job.program.dialect
+    if job.devices_for_script and dialect.ranks_key:
+        arguments.override(dialect.ranks_key, str(job.devices_for_script))
+    if job.devices_for_script and dialect.nodes_key:
+        arguments.override(dialect.nodes_key, str(job.place.nodes))
     count = job.gpus_for_script
     if count is not None and not any(map(arguments.has, ("--gpus", "--gpu-id", "--gpu-ids"))):
         arguments.set_flag("--gpus", str(count))
@@ -96,7 +109,9 @@ def _add_swept_value(job: Job, key: str, value: str, arguments: Arguments) -> No
     script = job.program.script
     name = f"--{key}" if script.flag(f"--{key}") else f"-{key}"
     flag = script.flag(name)
-    if not flag:
+    if not flag and not job.program.dialect.takes_overrides:  # a flag that the source does not list
+        arguments.set_flag(f"--{key}", value)
+    elif not flag:
         arguments.override(key, value)
     elif flag.takes_several:
         arguments.set_flag(name, *value.split())

@@ -32,7 +32,7 @@ def _writer_of(path: Path, cwd: Path) -> Run | None:
     """The run of this launch folder that wrote the file or folder, if it is still as that left it."""
     real = Path(os.path.realpath(path))
     for run in _trainings(cwd):
-        if run.work_dir and Path(os.path.realpath(run.work_dir)) in real.parents:
+        if run.attempts and Path(os.path.realpath(run.work_dir or run.cwd)) in real.parents:
             holdings = Holdings(run)
             files = (Path(os.path.realpath(holdings.folder / name)) for name in holdings.own)
             if any(real == file or real in file.parents for file in files):
@@ -121,7 +121,15 @@ def _overrides(trained: Job, run: Run) -> dict[str, str]:
     for key, value in (run.record.trial.point if run.record.trial else {}).items():
         if not trained.program.script.flag(f"--{key}", f"-{key}"):
             overrides[key] = value
-    of_the_launch = {dialect.work_dir_key, dialect.resume_key, dialect.port_key, *dialect.resumes_if}
+    of_the_launch = {
+        dialect.ranks_key,
+        dialect.nodes_key,
+        dialect.resume.strip("-="),
+        dialect.work_dir_key,
+        dialect.resume_key,
+        dialect.port_key,
+        *dialect.resumes_if,
+    }
     return {key: value for key, value in overrides.items() if key not in of_the_launch}
 
 

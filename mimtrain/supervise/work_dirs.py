@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,6 +34,18 @@ def used_refusal(job: Job, holdings: Holdings, name: str) -> Refusal:
 def _fresh_sibling(folder: Path) -> Path:
     siblings = (folder.with_name(f"{folder.name}_{number}") for number in itertools.count(2))
     return next(path for path in siblings if not os.path.lexists(path) and not claims.is_claimed(path))
+
+
+def with_fresh_work_dir(job: Job) -> Job:
+    """For a script that would name a folder by the time: named here, it is known, and one for all ranks."""
+    pattern = job.program.dialect.fresh_work_dir
+    if not pattern or job.names_work_dir or not job.arguments().can_set("work_dir"):
+        return job
+    folder = Path(time.strftime(pattern))
+    if (job.cwd / folder).exists() or claims.is_claimed(job.cwd / folder):
+        folder = folder.with_name(_fresh_sibling(job.cwd / folder).name)
+    note(f"work dir {folder}")
+    return replace(job, request=replace(job.request, work_dir=str(folder)))
 
 
 def with_unused_work_dir(job: Job) -> Job:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Mapping, Sequence
 
 from ..codebase.arguments import unknown_spelling
@@ -18,8 +19,8 @@ def parse_axes(words: Sequence[str]) -> dict[str, list[str]]:
     axes: dict[str, list[str]] = {}
     values: list[str] | None = None
     for word in words:
-        if word.startswith("--") and looks_like_flag(word):
-            key, joined, first = word[2:].partition("=")
+        if re.match(r"--[^\s=]+(=|$)", word) or (looks_like_flag(word) and word.lower() != "-inf"):
+            key, joined, first = re.sub("^--?", "", word).partition("=")
             if key in axes:
                 raise Refusal(f"--search-args has --{key} twice.", "Put all of its values after one.")
             values = [first] if joined else []
@@ -36,7 +37,10 @@ def parse_axes(words: Sequence[str]) -> dict[str, list[str]]:
 
 def check_axis(job: Job, key: str, axes: Mapping[str, Sequence[str]]) -> None:
     dialect = job.program.dialect
-    if f"--{key}" == dialect.work_dir or key == dialect.work_dir_key:
+    if f"--{key}" == dialect.work_dir or key.lstrip("+") in (
+        dialect.work_dir_key,
+        *dialect.work_dir_overrides,
+    ):
         raise Refusal(
             f"{key} cannot be searched: each trial gets its own.", "Give the sweep's with --work-dir."
         )
@@ -70,7 +74,7 @@ def _check_flag(job: Job, key: str, flag: Flag, values: Sequence[str]) -> None:
 def _check_override(job: Job, key: str, axes: Mapping[str, Sequence[str]]) -> None:
     script, dialect = job.program.script, job.program.dialect
     flags = [name.lstrip("-") for flag in script.flags for name in flag.names]
-    if not dialect.takes_overrides or (dialect.overrides == "flags" and script.declares_every_flag()):
+    if script.declares_every_flag() and (dialect.overrides_are_flags or not dialect.takes_overrides):
         hint = did_you_mean(key, flags, unknown_spelling(job.program, "overrides").next_step)
         raise Refusal(
             f"{script.path.name} has no flag --{key}, and no known way to override its config.", hint

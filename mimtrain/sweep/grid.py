@@ -75,7 +75,7 @@ def _check_metric(job: Job) -> None:
 
 def _with_config(job: Job, config: str) -> Job:
     with listening(None):
-        return prepare(replace(job.request, config=config, args=job.args))
+        return prepare(replace(job.request, config=config, args=job.request.args if job.config else job.args))
 
 
 def _as_training(job: Job) -> Job:
@@ -102,11 +102,10 @@ def _has_own_folders(job: Job) -> bool:
 
 
 def most_at_once(job: Job) -> int | None:
-    """Trials that share a work dir take turns, or nothing would tell whose files are whose."""
+    """Trials that name their own folders take turns: two that began in one second could choose the same."""
     if job.request.max_jobs or job.arguments().can_set("work_dir"):
         return job.request.max_jobs
-    training = _as_training(job)
-    return 1 if training.shares_work_dir and training.work_dir else None
+    return None if job.program.dialect.rank_folder else 1
 
 
 def _seeds(job: Job, axes: Mapping[str, Sequence[str]]) -> list[int | None]:
