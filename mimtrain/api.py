@@ -140,6 +140,7 @@ def gridsearch(
     runs_per_gpu: int | None = None,
     max_jobs: int | None = None,
     metric: str | None = None,
+    rank_by: str | None = None,
     yes: bool = False,
     **options: Unpack[Options],
 ) -> Result:

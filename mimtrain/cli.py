@@ -30,6 +30,7 @@ COMMANDS = {
     "clean": "Remove the records of ended runs, never a work dir.",
     "list": "List the trainable codebases that are installed.",
     "configs": "Search a codebase's configs, or copy one to edit.",
+    "inspect": "Show what is understood of a codebase, and what to state.",
     "install": "Install a codebase with what it needs to train.",
     "doctor": "Check this machine and a codebase.",
     "completion": "Print the tab completion script for a shell.",

@@ -85,7 +85,10 @@ def use(lab):
         require((ENVS / name).is_dir(), f"{name} is not installed: run tests/codebases/install")
         lab.python = str(ENVS / name / "bin/python")
         shutil.copytree(TESTS / "codebases/configs", lab.folder, dirs_exist_ok=True)
-        lab.call(sys.executable, TESTS / "codebases/make_data.py")
+        if name == "stacks":
+            shutil.copytree(TESTS / "codebases/stacks", lab.folder, dirs_exist_ok=True)
+        else:
+            lab.call(sys.executable, TESTS / "codebases/make_data.py")
         return ENVS / name
 
     return use

@@ -66,5 +66,8 @@ def test_only_the_launchers_test_a_launchers_name():
 
 @pytest.mark.parametrize("layer", ["launchers", "supervise", "rank", "warm"])
 def test_no_codebase_is_named(layer):
-    names = "|".join([*built_in_names(), *known_codebases(), "mmengine", "mmcv"])
+    """Two dialects' names are also a Python decorator and MPICH's launcher."""
+    names = "|".join(
+        [*(set(built_in_names()) - {"dataclass", "hydra"}), *known_codebases(), "mmengine", "mmcv"]
+    )
     assert not [path for path in (SOURCE / layer).rglob("*.py") if re.search(names, path.read_text().lower())]

@@ -40,6 +40,8 @@ def split_words(words: Sequence[str], takes_value: Mapping[str, bool], most_name
             found.ours.append(flag)
             if given is not None:
                 found.ours.append(given)
+        elif word == "-m" and most_names > 1 and not found.names and not found.rest:
+            found.names.append(f"module:{next(remaining, '')}")
         elif word in takes_value:
             found.ours.append(word)
         elif len(found.names) < most_names and not found.rest and not word.startswith("-"):

@@ -144,6 +144,9 @@ class Request:
     hostfile: str | None = _mpi("--hostfile", "FILE", text, "MPI hosts, one on each line.", implies=True)
     mpi_args: Sequence[str] = _mpi("--mpi-args", "WORDS", words, "More arguments for mpirun.", ())
     mpirun: str = _mpi("--mpirun", "PROGRAM", text, "Which mpirun to use.", "mpirun")
+    accelerate_config: str | None = _option(
+        "--accelerate-config", "FILE", text, "Give the ranks what `accelerate launch` would.", yields=True
+    )
     dialect: str | None = _option("--dialect", "NAME|FILE", text, "How the codebase expects to be started.")
     grace: float = _option("--grace", "SECONDS", seconds, "Time to save after a stop.", 120, setting=True)
     stall_timeout: float = _option(
@@ -194,6 +197,15 @@ class Request:
     )
     metric: str | None = _option(
         "--metric", "NAME[:min|:max]", text, "What to rank by. Default: the validation metric.", verbs=SWEEP
+    )
+    rank_by: str = _option(
+        "--rank-by",
+        "last|best",
+        one_of(("last", "best")),
+        "Which of a trial's values counts.",
+        "last",
+        SWEEP,
+        yields=True,
     )
 
     def stored(self) -> dict[str, object]:
@@ -267,6 +279,7 @@ class Options(TypedDict, total=False):
     hostfile: str
     mpi_args: Words
     mpirun: str
+    accelerate_config: str
     dialect: str
     grace: float
     stall_timeout: float

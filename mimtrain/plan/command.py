@@ -16,6 +16,7 @@ from ..rank import ISOLATED
 from ..rank.identity import LOOPBACK, escape
 from ..rank.messages import INSTRUCTIONS_VARIABLE, SCHEDULER
 from ..rank.system import LINUX
+from .accelerate_config import accelerate_variables
 from .attempt_spec import AttemptSpec, template
 from .job import Job
 from .script_words import script_words
@@ -78,6 +79,7 @@ def _templates(words: Sequence[str], attempt: AttemptSpec) -> list[str]:
 def check_spellable(job: Job) -> None:
     """Refuse a request that cannot be written in the script's words, before it has a record or a queue."""
     script_words(job, AttemptSpec("", 1, job.cwd, 0))
+    accelerate_variables(job.request)
 
 
 def own_python_path(job: Job) -> list[str]:
@@ -110,6 +112,9 @@ def _environment(job: Job, attempt: AttemptSpec) -> dict[str, str]:
     defaults = {"OMP_NUM_THREADS": str(place.threads)} if place.threads else {}
     if LINUX and place.ranks > 1 and place.master_addr == LOOPBACK and not place.is_partial:
         defaults.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    if place.on_cpu and place.ranks > 1:
+        defaults.update(job.program.dialect.cpu_env)
+    env.update(accelerate_variables(job.request))
     env.update({name: value for name, value in defaults.items() if name not in os.environ})
     if place.master_addr:
         env["MASTER_ADDR"] = place.master_addr

@@ -1,0 +1,4 @@
+defaults:
+  - slow
+  - _self_
+lr: 0.1

@@ -1,0 +1,2 @@
+_target_: module.Regression
+lr: 0.01

@@ -1,0 +1,6 @@
+defaults:
+  - model: slow
+  - trainer: default
+  - _self_
+seed: 1
+ckpt_path: null

@@ -1,0 +1,4 @@
+from lightning.pytorch.cli import LightningCLI
+from module import Regression
+
+LightningCLI(Regression)
