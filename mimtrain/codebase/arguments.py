@@ -138,7 +138,7 @@ class Arguments:
             return self.last_value(f"--{key}")
         given = {name.lstrip("+"): value for name, value in self.given_overrides().items()}
         value = given.get(key.lstrip("+"))
-        return value.strip("'\"") if value and self.dialect.overrides == "hydra" else value
+        return value.strip("'\"") if value and self.dialect.is_for_hydra else value
 
     def given_overrides(self) -> dict[str, str]:
         """The user's own. The last of a key counts."""
@@ -238,7 +238,7 @@ class Arguments:
             raise unknown_spelling(self.program, "overrides")
         if self.dialect.overrides_are_flags:
             self.set_flag(f"--{key}=" if self.dialect.overrides == "equals" else f"--{key}", value)
-        elif self.dialect.overrides == "hydra":
+        elif self.dialect.is_for_hydra:
             self._override_for_hydra(key, value)
         else:
             self.overrides[key] = value

@@ -134,6 +134,10 @@ class Dialect:
     def overrides_are_flags(self) -> bool:
         return self.overrides in ("flags", "equals")
 
+    @property
+    def is_for_hydra(self) -> bool:
+        return self.overrides == "hydra" or (self.reader == "hydra" and self.overrides == "assignments")
+
     def spelling(self, thing: str) -> Spelling:
         """The flag and the config key for something that mimtrain can pass to the script."""
         spellings = {

@@ -26,7 +26,7 @@ def merged(program: Program, old: Sequence[str], new: Sequence[str]) -> list[str
             assert group.flag
             words = [group.flag.names[0], *groups[same[-1]].values, *group.values]
             groups[same[-1]] = Group(group.flag, words)
-        elif program.dialect.overrides == "hydra" and not group.flag:  # it refuses to add a key twice
+        elif program.dialect.is_for_hydra and not group.flag:  # it refuses to add a key twice
             key = group.words[0].partition("=")[0]
             groups = [*(each for each in groups if each.words[0].partition("=")[0] != key), group]
         elif group.flag and (script.takes_remainder or "--" in old):
