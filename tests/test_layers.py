@@ -43,6 +43,7 @@ def test_only_the_top_knows_click_and_nothing_imports_torch():
 
 def test_what_runs_beside_a_script_needs_only_the_standard_library():
     names = {name for _, name in imports("rank", "warm")} - {".rank", ".warm", "mimtrain", "sitecustomize"}
+    names.discard("_frozen_importlib_external")
     names.discard("typing_extensions")  # for the type checker only
     for name in names - set(sys.builtin_module_names):
         origin = find_spec(name).origin

@@ -33,9 +33,22 @@ PROBES = {
     "a seed at import": ("import torch, random, seeded\nprint(torch.rand(1), random.random())", "warm"),
     "a variable before torch": (
         "import os\nos.environ['OMP_NUM_THREADS'] = '1'\nimport torch\nprint(torch.get_num_threads())",
+        "warm",
+    ),
+    "a variable in a module": ("import threads, torch\nprint(torch.get_num_threads())", "warm"),
+    "a variable from an argument": (
+        "import os, sys\ndef main():\n print('before'); os.mkdir('new')\n"
+        " os.environ['OMP_NUM_THREADS'] = str(len(sys.argv) - 1)\n"
+        "main()\nimport torch\nprint(torch.get_num_threads()); os.rmdir('new')",
         "cold",
     ),
-    "a variable in a module": ("import threads, torch\nprint(torch.get_num_threads())", "cold"),
+    "another encoding": (
+        "import io, sys, numpy\nsys.stdout.reconfigure(encoding='utf-8')\n"
+        "sys.stderr.reconfigure(errors='replace')\n"
+        "sys.stdout = io.TextIOWrapper(sys.stdout.buffer, 'utf-8')\n"
+        "print('é', open('/proc/self/cmdline').read().strip('\\0'))",
+        "warm",
+    ),
     "sys.path before torch": (
         "import sys\nsys.path.insert(0, 'mine')\nimport torch\nprint(torch.MINE)",
         "cold",
@@ -48,10 +61,13 @@ PROBES = {
     ),
     "a library that starts a thread": (
         "import torch, threading, timm\nprint(threading.active_count())",
-        "cold",
+        "warm: torch; cold: timm (it starts a thread)",
     ),
-    "a library that reads a rank variable": ("import torch, h5py\nprint(h5py.HAS_PORT)", "cold"),
-    "a library that seeds": ("import torch, einops\nprint(torch.rand(1))", "cold"),
+    "a library that reads a rank variable": (
+        "import torch, h5py\nprint(h5py.HAS_PORT)",
+        "warm: torch; cold: h5py",
+    ),
+    "a library that seeds": ("import torch, einops\nprint(torch.rand(1))", "warm: torch; cold: einops"),
     "a library that prints and sets": ("import os, torch, easydict\nprint(os.environ['MINE'])", "warm"),
     "a library that only draws": ("import torch, addict\nprint(1)", "warm"),
     "a library that seeds random": ("import random, tqdm\nprint(random.random())", "cold"),
@@ -74,9 +90,9 @@ PROBES = {
     ),
     "a warning that is turned off": (
         "import warnings\nwarnings.simplefilter('ignore')\nimport pandas\nprint(1)",
-        "cold",
+        "warm",
     ),
-    "an import error": ("import torch, yacs", "cold"),
+    "an import error": ("import torch, yacs", "warm: torch; cold: yacs"),
     "an exception": ("import torch\ndef f(): raise KeyError('x')\nf()", "warm"),
 }
 
@@ -137,7 +153,7 @@ def test_the_server_answers_only_its_own_run(lab):
     name = json.loads(keeper.environ()["MIMTRAIN_KEEPER"])["server"]["name"]
     with socket.socket(socket.AF_UNIX) as stranger:
         stranger.connect("\0" + name)
-        stranger.sendall(b'{"token": "wrong", "argv": ["python", "warm.py"]}\n')
+        stranger.sendall(b'{"token": "wrong"}\n')
         assert stranger.recv(100) == b""
     lab.write("finish")
     assert front.wait(30) == 0

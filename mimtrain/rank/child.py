@@ -10,7 +10,7 @@ import time
 from . import ISOLATED, system
 from .holder import hold_cold
 from .link import Link, Streams, readable
-from .messages import News, ServerAddress, Signal, Spawn
+from .messages import Greeting, News, ServerAddress, Signal, Spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -152,7 +152,8 @@ def _ask_server(spawn: Spawn, streams: Streams, server: ServerAddress, cancelled
     """The child has a pid only if the server started it."""
     child = Held(Link(socket.socket(socket.AF_UNIX)))
     if child.link.connect(server.name):
-        spawn.token = server.token
+        spawn.umask = system.umask()
+        child.link.send(Greeting(token=server.token))
         child.link.send(spawn, streams.descriptors())
         while not (child.pid or child.gone or child.why_cold or cancelled()):
             child.wait(0.05)

@@ -37,6 +37,11 @@ def hold_cold(link: Link) -> NoReturn:
     if spawn is None:
         os._exit(0)
     stacks = fork_held(link, spawn)
+    become(spawn, stacks)
+
+
+def become(spawn: Spawn, stacks: int | None) -> NoReturn:
+    """Replace this process with a new program."""
     env = dict(spawn.env)
     if stacks is not None:
         os.set_inheritable(stacks, True)
@@ -82,6 +87,8 @@ def fork_held(link: Link, spawn: Spawn) -> int | None:
     stacks = None if streams.stacks is None else os.dup(streams.stacks)
     link.close()
     os.chdir(spawn.cwd)
+    if spawn.umask is not None:
+        os.umask(spawn.umask)
     signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
     return stacks
 

@@ -94,6 +94,13 @@ class Instructions(Message):
     }
 
 
+class Greeting(Message):
+    """To the fork server, before a Spawn or its plan."""
+
+    token: str = ""
+    brings: Literal["spawn", "plan"] = "spawn"
+
+
 class Spawn(Message):
     """To a holder or the fork server: start this process."""
 
@@ -106,7 +113,7 @@ class Spawn(Message):
     grace: float = 0
     linger: float = 0
     nohup: bool = False
-    token: str = ""
+    umask: int | None = None
 
 
 class Signal(Message):

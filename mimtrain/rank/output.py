@@ -19,6 +19,7 @@ if system.POSIX:
 
 CHUNK = 1 << 20
 TAIL = 16 * 1024
+AGAIN = b"\x1emimtrain starts again\x1e"
 PROMPT_SECONDS = 0.2
 OUTPUT_MODES = 1  # their place among a terminal's attributes
 
@@ -135,6 +136,24 @@ class Console:
                 fcntl.lockf(self.descriptor, fcntl.LOCK_EX if taken else fcntl.LOCK_UN)
 
 
+class Repeats:
+    """A warm script that must start again cold writes AGAIN, and then what it has already written."""
+
+    def __init__(self) -> None:
+        self.passed = 0
+        self.to_skip = 0
+
+    def removed_from(self, data: bytes) -> bytes:
+        before = b""
+        if self.passed < CHUNK and AGAIN in data:
+            before, _, data = data.partition(AGAIN)
+            self.to_skip = self.passed + len(before)
+        skipped = min(self.to_skip, len(data))
+        self.to_skip -= skipped
+        self.passed += len(data)
+        return before + data[skipped:] if before or skipped else data
+
+
 class Pump(threading.Thread):
     """A thread, so that a slow console never delays a signal."""
 
@@ -143,6 +162,7 @@ class Pump(threading.Thread):
         self.reader = reader
         self.console = console
         self.log = log
+        self.repeats = Repeats()
         self.tail = b""
         self.chunks = 0
         self.writing = False
@@ -151,6 +171,7 @@ class Pump(threading.Thread):
     def run(self) -> None:
         with suppress(OSError):  # a terminal's end of file
             for data in iter(lambda: os.read(self.reader, CHUNK), b""):
+                data = self.repeats.removed_from(data)
                 self.writing = True
                 self.chunks += 1
                 self.tail = (self.tail + data.replace(FILLER[:1], b"")[-TAIL:])[-TAIL:]

@@ -98,6 +98,12 @@ def usable_cores() -> int:
     return min(cores, core_quota() or cores)
 
 
+def umask() -> int | None:
+    """Read, since setting it to learn it would race with other threads."""
+    found = [line.split()[1] for line in _text("/proc/self/status").splitlines() if line.startswith("Umask:")]
+    return int(found[0], 8) if found else None
+
+
 def spare_descriptors() -> int:
     """How many files one attempt may keep open."""
     return min(os.sysconf("SC_OPEN_MAX"), 1 << 16) // 3 if POSIX else 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import ctypes
 import faulthandler
 import gc
 import glob
@@ -15,9 +16,11 @@ import sys
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 
-from ..rank import OWN_FOLDERS
-from ..rank.inside.witness import SEEN_VARIABLE, Witness
-from ..rank.output import write_all
+from ..rank import OWN_FOLDERS, inside
+from ..rank.messages import Spawn
+from .checks import RankShelf
+from .preload import Preload
+from .shelf import Shelf, set_variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,24 +28,19 @@ if TYPE_CHECKING:
     from typing import Any, Mapping, Sequence
 
 
-def run_as_main(
-    argv: Sequence[str], stacks: int | None, env: Mapping[str, str], printed: list[bytes]
-) -> None:
-    for name in set(os.environ) - set(env):
-        del os.environ[name]
-    os.environ.update(env)
-    if SEEN_VARIABLE in os.environ:
-        witness = Witness(os.environ.pop(SEEN_VARIABLE))
-        witness.begin()
-        if "import" in witness.listeners:
-            witness.look_for_torch()
+def run_as_main(spawn: Spawn, stacks: int | None, preload: Preload) -> None:
+    argv = spawn.argv
+    set_variables({**dict.fromkeys(os.environ.keys() - spawn.env.keys()), **spawn.env})
+    _show_in_ps(argv)
     _reopen_streams()
-    for descriptor, text in enumerate(printed, 1):
-        write_all(descriptor, text)
     if stacks is not None:
         faulthandler.enable()
         faulthandler.register(signal.SIGURG, stacks)
-    _reseed()
+    _reseed({**sys.modules, **{name: unit.modules[name] for name, unit in preload.unit_of.items()}})
+    if spawn.role == "rank":
+        RankShelf(preload, spawn, stacks, inside.begin()).begin()
+    else:  # a launcher's variables become the ranks' own, so no import may change them
+        sys.meta_path.insert(0, Shelf(preload.units, ()))
     for name in [name for name in sys.modules if name.partition(".")[0] == "mimtrain"]:
         del sys.modules[name]
     gc.enable()
@@ -108,14 +106,25 @@ def _reopen_streams() -> None:
         raw.name = name
 
 
-def _reseed() -> None:
+def _show_in_ps(argv: Sequence[str]) -> None:
+    """Over the server's own arguments, which are padded to leave room."""
+    with open("/proc/self/stat") as file:
+        start, end = map(int, file.read().rpartition(")")[2].split()[45:47])
+    title = b"\0".join(map(os.fsencode, argv))[: end - start - 1]
+    if start:
+        ctypes.memmove(start, title.ljust(end - start, b"\0"), end - start)
+
+
+def _reseed(modules: Mapping[str, Any]) -> None:
     """`random` reseeds itself after a fork; these do not."""
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.seed()
-    if "multiprocessing" in sys.modules:
-        sys.modules["multiprocessing"].current_process().authkey = os.urandom(32)
+    if "numpy.random" in modules:
+        modules["numpy.random"].seed()
+    if "torch" in modules:
+        modules["torch"].default_generator.seed()
+    if "multiprocessing" in modules:
+        modules["multiprocessing"].current_process().authkey = os.urandom(32)
+    if "tempfile" in modules:
+        modules["tempfile"].tempdir = None  # the script may yet set TMPDIR
 
 
 def _hide_own_frames() -> None:

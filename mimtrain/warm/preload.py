@@ -1,228 +1,256 @@
-"""Imports libraries in the fork server, and watches for anything that a fork would not reproduce."""
+"""Imports one step in the fork server, and notes all that the import depends on and does."""
 
 from __future__ import annotations
 
 import ctypes
-import functools
-import importlib.util
+import importlib
+import importlib.machinery
 import os
 import random
-import signal
+import re
 import sys
-import tempfile
-from collections import namedtuple
-from contextlib import contextmanager, suppress
+import types
+import warnings
+from contextlib import contextmanager
 
-from .analysis import READ_AT_LOAD, ImportAnalysis
-from .source import is_installed, is_standard
+from ..rank.inside.imports import importer, is_installed, is_standard
+from .guards import GENERATORS, ProcessState, Unsafe, native_variables
+from .plan import Plan, Step
+from .probes import Probes
+from .shelf import Shelf, Unit, set_variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
-    from types import ModuleType
-    from typing import Any, Callable, Iterator, Mapping
+    from typing import Any, Iterator, Mapping
 
-NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
-RandomState = namedtuple("RandomState", ["seeded", "drawn"])  # what a seed changes, and what a draw changes
-RANDOM_STATES: dict[str, Callable[[Any], RandomState]] = {
-    "random": lambda module: RandomState(module.getstate()[1][:-1], module.getstate()),
-    "numpy.random": lambda module: RandomState(module.get_state()[1].tobytes(), module.get_state()[2:]),
-    "torch": lambda module: RandomState(module.initial_seed(), module.get_rng_state().tolist()),
-}
+CALLABLES = (types.FunctionType, types.BuiltinFunctionType, type)
 
 
-class Unsafe(BaseException):
-    """The reason to start cold. Not an Exception, so that no library's `except` swallows it."""
-
-
-class Preload:
-    def __init__(self, analysis: ImportAnalysis) -> None:
-        self.analysis = analysis
-        self.original_env = dict(os.environ)
-        self.variables_read: set[str] = set()
-        self.random_states: dict[str, RandomState] = {}
+class Preload(Shelf):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__([], set(plan.own_variables))
+        self.plan = plan
+        self.refused: Mapping[str, str] = {}
+        self.probes = Probes()
+        self.loading: Unit | None = None
+        self.start_env: dict[str, str] = {}
+        self.known: set[str] = set()  # the modules from before this step
+        self.files_read: set[str] = set()
+        self.generators: dict[str, tuple[object, object]] = {}
         self.note_generator("random", random)
-        self.output = [tempfile.TemporaryFile() for _ in range(2)]  # noqa: SIM115
-        tempfile.tempdir = None  # the script may yet set TMPDIR
-        self.loaded: list[str] = []
+        self.output = [os.memfd_create("output") for _ in range(2)]
+        for stream, file in enumerate(self.output, 1):
+            os.dup2(file, stream)
+        sys.addaudithook(self.hear)
 
-    def run(self, between_imports: Callable[[], None]) -> None:
-        if not self.analysis.early:
-            raise Unsafe(self.analysis.barrier)
-        _check_nothing_is_shadowed()
-        for target, file in enumerate(self.output, 1):
-            os.dup2(file.fileno(), target)
-        descriptors, handlers = _open_files(), _handlers()
-        for early in self.analysis.early:
-            self.load(early.module, early.names, early.guarded)
-            between_imports()
-        self.check_generators(may_draw=True)  # the script has seeded nothing yet
-        early_modules, early_reads = set(sys.modules), self.variables_read
-        self.variables_read = set()
-        for module in self.analysis.late:
-            self.load(module, [], guarded=True)
-            between_imports()
-        clashing = self.variables_read & self.analysis.variables_set
-        if clashing:
-            raise Unsafe(f"the script sets {min(clashing)}, which a library reads when it is imported")
-        self.variables_read |= early_reads
-        self.check_patches(set(sys.modules) - early_modules)
-        self.check_generators(may_draw=False)
-        if self.analysis.ignores_warnings and b"Warning" in self.printed()[1]:
-            raise Unsafe("an import gives a warning, which the script may have turned off")
-        self.check_process(descriptors, handlers)
+    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if self.loading:
+            self.probes.hear(event, arguments)
+            if event == "open" and isinstance(arguments[0], (str, os.PathLike)):
+                self.files_read.add(os.path.abspath(arguments[0]))
 
-    def check_process(self, descriptors: set[str], handlers: object) -> None:
-        """Against what it had before the imports."""
-        left_open = _open_files() - descriptors
-        if left_open:
-            raise Unsafe(f"an import leaves {min(left_open)} open")
-        if _handlers() != handlers:
-            raise Unsafe("an import sets a signal handler or changes the folder")
-        if _cuda_driver_started():
-            raise Unsafe("an import starts the CUDA driver")
-        if _threads_across_fork() > 1:
-            raise Unsafe("an import starts a thread")
+    def has(self, module: str) -> bool:
+        return module in self.unit_of or module in sys.modules
+
+    def load(self, step: Step) -> None:
+        """After Unsafe this process is of no more use."""
+        unit = Unit(step)
+        before, process = set(sys.modules), ProcessState()
+        self.known = before | set(self.unit_of)
+        filters, paths, references = list(warnings.filters), list(sys.path), _stream_references()
+        base_env = dict(os.environ)
+        os.environ.update(step.env)
+        self.start_env = dict(os.environ)
+        with self.watching(unit):
+            try:
+                importlib.import_module(step.module)
+            except (Exception, SystemExit) as error:
+                raise Unsafe(f"importing it fails with {type(error).__name__}") from None
+        process.check(self.plan.harmless_threads)
+        self._note_contents(unit)
+        self._note_generators(unit)
+        unit.holds_streams = _stream_references() > references
+        changed = set(os.environ.items()) ^ set(self.start_env.items())
+        unit.sets = {name: os.environ.get(name) for name, _ in changed}
+        set_variables({name: base_env.get(name) for name in step.env if name not in unit.sets})
+        unit.filters = [each for each in warnings.filters if each not in filters]
+        warnings.filters[:] = filters  # type: ignore[index]
+        shown_paths = [path for each in unit.needs for path in each.paths]
+        unit.paths = [path for path in sys.path if path not in paths and path not in shown_paths]
+        sys.path[:] = paths
+        self._take_output(unit)
+        unit.is_shown = True
+        self.units.append(unit)
+        self.unit_of.update(dict.fromkeys(unit.modules, unit))
+        self.hide_all()
+
+    def new_modules(self) -> dict[str, types.ModuleType]:
+        """In the order in which they were completed. Those of the standard library stay loaded for all."""
+        new = {name: module for name, module in sys.modules.copy().items() if name not in self.known}
+        return {name: module for name, module in new.items() if not _is_standard_name(name)}
+
+    def _note_contents(self, unit: Unit) -> None:
+        unit.modules = self.new_modules()
+        unit.needs = [each for each in self.units if each.is_shown]
+        unit.has_native_code = any(_file_of(module).endswith(".so") for module in unit.modules.values())
+        if unit.has_native_code:
+            unit.native_env = native_variables()
+        self.files_read.update(filter(None, map(_file_of, unit.modules.values())))
+        if unit.step.by_own:
+            unit.bound = _bound_from_outside(unit.modules)
+        unforeseen = [
+            name for name in unit.reads if name in unit.step.unknown or re.fullmatch(self.plan.varying, name)
+        ]
+        if unforeseen:
+            raise Unsafe(f"it reads {unforeseen[0]}, which is not known ahead")
+
+    def _take_output(self, unit: Unit) -> None:
+        ctypes.CDLL(None).fflush(None)
+        unit.printed = [os.pread(file, 1 << 24, 0) for file in self.output]
+        for file in self.output:
+            os.ftruncate(file, 0)
+            os.lseek(file, 0, os.SEEK_SET)
+        if "logging" in sys.modules:
+            unit.log_handlers = sys.modules["logging"].root.handlers[:]
+            sys.modules["logging"].root.handlers.clear()
 
     def note_generator(self, name: str, module: Any) -> None:
         if name != "torch":
             module.random()  # a Mersenne Twister's first draw renews its whole state, as a seed does
-        self.random_states[name] = RANDOM_STATES[name](module)
+        self.generators[name] = GENERATORS[name](module)
 
-    def check_generators(self, may_draw: bool) -> None:
-        for name, before in self.random_states.items():
-            now = RANDOM_STATES[name](sys.modules[name])
-            self.random_states[name] = now
-            if now.seeded != before.seeded or (now.drawn != before.drawn and not may_draw):
-                raise Unsafe(f"an import seeds or draws from {name}")
+    def _note_generators(self, unit: Unit) -> None:
+        for name in filter(sys.modules.__contains__, self.generators):
+            seeded, drawn = self.generators[name]
+            self.generators[name] = GENERATORS[name](sys.modules[name])
+            if self.generators[name][0] != seeded or (
+                self.generators[name][1] != drawn and not unit.step.by_own
+            ):
+                raise Unsafe(f"it seeds or draws from {name}")
+            if self.generators[name][1] != drawn:
+                unit.draws.append(name)
 
-    def load(self, module: str, names: list[str], guarded: bool) -> None:
-        with self.watching():
-            try:
-                __import__(module, fromlist=names)
-            except (Exception, SystemExit) as error:
-                absent = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")
-                if not (guarded and absent):
-                    raise Unsafe(f"importing {module} fails") from None
-            else:
-                self.loaded.append(module.partition(".")[0])
+    def after_showing(self, unit: Unit) -> None:
+        self.probes.put_in_place()
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
+    def watching(self, unit: Unit) -> Iterator[None]:
         environ: Any = type(os.environ)
-        read = environ.__getitem__
+        read, show_warning = environ.__getitem__, warnings.showwarning
 
-        def traced(mapping: object, name: str) -> object:
-            self.variables_read.add(os.fsdecode(name))
+        def traced(mapping: Any, name: str) -> object:
+            self._note_read(unit, os.fsdecode(name), mapping._data.get(os.fsencode(name)))
             return read(mapping, name)
 
-        # With this, torch.cuda.is_available() does not start the driver.
-        borrowed = NVML_CHECK not in os.environ
-        os.environ.setdefault(NVML_CHECK, "1")
+        def note_warning(message: Any, category: Any, filename: str, lineno: int, *more: Any) -> None:
+            if self.loading:
+                self.loading.warnings.append((message, category, filename, lineno))
+            else:  # a library has kept a reference
+                show_warning(message, category, filename, lineno, *more)
+
         environ.__getitem__ = traced
-        sys.meta_path.insert(0, self)
+        warnings.showwarning = note_warning  # type: ignore[assignment]
+        watcher = _Watcher(self, unit)
+        sys.meta_path[:0] = [self, watcher]
+        self.loading = unit
         try:
             yield
         finally:
-            sys.meta_path.remove(self)
+            self.loading = None
+            sys.meta_path[:] = [each for each in sys.meta_path if each not in (self, watcher)]
             environ.__getitem__ = read
-            if borrowed:
-                os.environ.pop(NVML_CHECK, None)
+            self.probes.take_away()
+            if warnings.showwarning is note_warning:
+                warnings.showwarning = show_warning
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        """As an import hook: keep the user's own code out, and note each generator's first state."""
-        if "." in name and name not in RANDOM_STATES:
+    def _note_read(self, unit: Unit, name: str, raw: bytes | None) -> None:
+        frame = sys._getframe(2)
+        if frame.f_code.co_name == "__iter__" or frame.f_code.co_name == "copy":
+            return  # a copy of them all, as for a child process
+        while frame.f_back and is_standard(frame.f_code.co_filename):
+            frame = frame.f_back
+        holder = self.plan.rank_holders.get(frame.f_globals.get("__name__", ""))
+        value = None if raw is None else os.fsdecode(raw)
+        if value == self.start_env.get(name) and not (holder and name in holder.variables):
+            unit.reads[name] = value
+
+
+class _Watcher:
+    """An import hook that keeps out the user's own code and what is refused, and notes where modules were."""
+
+    def __init__(self, preload: Preload, unit: Unit) -> None:
+        self.preload = preload
+        self.unit = unit
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        is_import = importer() is not None
+        if is_import and name in self.preload.refused:
+            raise Unsafe(f"it needs {name}")
+        if "." in name and name not in (*GENERATORS, "torch.cuda"):
             return None
-        position = sys.meta_path.index(self)
-        del sys.meta_path[position]
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            sys.meta_path.insert(position, self)
-        if spec and spec.origin and not (is_installed(spec.origin) or is_standard(spec.origin)):
-            raise Unsafe(f"a library imports {spec.origin}, which is not an installed library")
-        if spec and spec.loader and name in RANDOM_STATES:
-            loader: Any = spec.loader
-
-            def execute(module: ModuleType) -> None:
-                del loader.exec_module
-                loader.exec_module(module)
-                self.note_generator(name, module)
-
-            loader.exec_module = execute
+        finders = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        origin = spec.origin if spec else None
+        if origin and not is_installed(origin) and not is_standard(origin) and is_import:
+            raise Unsafe(f"it imports {origin}, which is not an installed library")
+        if "." not in name:
+            self.unit.origins[name] = origin
+        if spec and is_import and name in (*GENERATORS, "torch.cuda"):
+            self._after_running(spec.loader, name)
         return spec
 
-    def check_patches(self, late_modules: set[str]) -> None:
-        """A module imported after `lib.f = mine` would have bound the user's function."""
-        originals = {}
-        for dotted in self.analysis.patched:
-            top, *parts = dotted.split(".")
-            with suppress(KeyError, TypeError):
-                found = functools.reduce(lambda owner, part: vars(owner)[part], parts, sys.modules[top])
-                if callable(found):
-                    originals[id(found)] = dotted
-        if not originals:
-            return
-        for name in late_modules:
-            for value in list(getattr(sys.modules.get(name), "__dict__", {}).values()):
-                if id(value) in originals and not originals[id(value)].startswith(f"{name}."):
-                    raise Unsafe(f"the script replaces {originals[id(value)]} before {name} is imported")
+    def _after_running(self, loader: Any, name: str) -> None:
+        def execute(module: types.ModuleType) -> None:
+            del loader.exec_module
+            loader.exec_module(module)
+            if name in GENERATORS:
+                self.preload.note_generator(name, module)
+            self.preload.probes.put_in_place()
 
-    def differing_variable(self, env: Mapping[str, str]) -> str | None:
-        """One that an import read, and that has another value for this rank."""
-        for name, _ in set(env.items()) ^ set(self.original_env.items()):
-            if name in self.variables_read or READ_AT_LOAD.match(name):
-                return name
-        return None
-
-    def environment_for(self, env: Mapping[str, str]) -> dict[str, str]:
-        """The rank's variables, with the changes that the imports made."""
-        kept = {
-            name: value for name, value in env.items() if name in os.environ or name not in self.original_env
-        }
-        return {**kept, **dict(os.environ.items() - self.original_env.items())}
-
-    def printed(self) -> list[bytes]:
-        ctypes.CDLL(None).fflush(None)
-        return [os.pread(file.fileno(), 1 << 24, 0) for file in self.output]
+        loader.exec_module = execute
 
 
-def _check_nothing_is_shadowed() -> None:
-    for folder in sys.path:
-        if os.path.isdir(folder) and not (is_installed(folder) or is_standard(folder)):
-            for name in {name.partition(".")[0] for name in sys.modules} - {"mimtrain", "__main__"}:
-                for file in (f"{name}.py", f"{name}/__init__.py"):
-                    path = os.path.join(folder, file)
-                    if os.path.isfile(path) and path != getattr(sys.modules.get(name), "__file__", None):
-                        raise Unsafe(f"{path} has the name of a standard module")
-
-
-def _open_files() -> set[str]:
-    found = set()
-    for descriptor in os.listdir("/proc/self/fd"):
-        with suppress(OSError):
-            found.add(os.readlink(f"/proc/self/fd/{descriptor}"))
-    return {path for path in found if not path.startswith(("/dev/nvidia", "/dev/null", "/dev/urandom"))}
-
-
-def _handlers() -> list[object]:
-    return [os.getcwd(), *map(signal.getsignal, signal.valid_signals())]
-
-
-def _cuda_driver_started() -> bool:
+def _attributes(module: object) -> dict[str, Any]:
+    """Without waking a lazy module."""
     try:
-        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
-    except OSError:
-        return False
-    not_initialized = 3
-    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) != not_initialized)
+        return dict(object.__getattribute__(module, "__dict__"))
+    except AttributeError:
+        return {}
 
 
-def _threads_across_fork() -> int:
-    """OpenBLAS stops its pool for a fork and restarts it on use, so count after one."""
-    if len(os.listdir("/proc/self/task")) > 1:
-        pid = ctypes.PyDLL(None).fork()  # os.fork() would warn about the threads
-        if not pid:
-            os._exit(0)
-        os.waitpid(pid, 0)
-    return len(os.listdir("/proc/self/task"))
+def _file_of(module: object) -> str:
+    try:
+        return str(object.__getattribute__(module, "__dict__").get("__file__") or "")
+    except AttributeError:
+        return ""
+
+
+def _is_standard_name(name: str) -> bool:
+    top = name.partition(".")[0]
+    file = _file_of(sys.modules.get(top))
+    return top in sys.builtin_module_names or top == "__mp_main__" or (bool(file) and is_standard(file))
+
+
+def _stream_references() -> int:
+    return sys.getrefcount(sys.stdout) + sys.getrefcount(sys.stderr)
+
+
+def _bound_from_outside(
+    modules: Mapping[str, types.ModuleType],
+) -> list[tuple[types.ModuleType, str, object]]:
+    """As by `from torch import load`: had the script replaced it first, they would have the script's."""
+    taken: dict[int, Any] = {
+        id(value): value
+        for module in modules.values()
+        for value in _attributes(module).values()
+        if type(value) in CALLABLES
+    }
+    bound = []
+    for value in taken.values():
+        own_name, parts = value.__name__, str(getattr(value, "__module__", "")).split(".")
+        for depth in range(1, len(parts) + 1):
+            name = ".".join(parts[:depth])
+            owner = sys.modules.get(name)
+            if owner and name not in modules and vars(owner).get(own_name) is value:
+                bound.append((owner, own_name, value))
+    return bound

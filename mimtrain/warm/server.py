@@ -9,16 +9,22 @@ import os
 import signal
 import socket
 import sys
+import time
 from contextlib import suppress
 
-from ..rank import system
+from ..rank import ENTRY, system
 from ..rank.holder import fork_held
+from ..rank.inside.imports import is_installed, is_standard
 from ..rank.link import Link, readable
-from ..rank.messages import News, Spawn
-from .analysis import ImportAnalysis
+from ..rank.messages import Greeting, News, Spawn
 from .as_main import run_as_main, thaw_if_needed
-from .plan import PreloadPlan
-from .preload import Preload, Unsafe
+from .checks import names_in
+from .loader import Loader
+from .plan import AGENT, Entry, Plan, Setup, server_command, unread_pipe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 
 class Forked(BaseException):
@@ -30,99 +36,157 @@ class Forked(BaseException):
 
 
 def serve(user_path: list[str]) -> None:
-    """The plan comes on stdin, and the server lives until stdin is closed."""
-    with open(0, "rb", buffering=0, closefd=False) as stdin:
-        plan = PreloadPlan.decode(stdin.readline())
-    signal.signal(signal.SIGIO, signal.SIG_DFL)
-    fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)  # SIGIO ends us even in the middle of an import
-    if readable([0], 0):
-        return
-    safe_path = getattr(sys.flags, "safe_path", False)
-    sys.path[:] = user_path if safe_path else [plan.first_path, *user_path[1:]]
-    sys.argv[:] = [plan.script]
+    with open(int(sys.argv[2]), "rb") as file:
+        setup = Setup.decode(file.read())
+    if not setup.entry:
+        signal.signal(signal.SIGIO, signal.SIG_DFL)
+        fcntl.fcntl(0, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)  # SIGIO ends us even in the middle of an import
+        if readable([0], 0):
+            return
+    user_path = (
+        user_path if getattr(sys.flags, "safe_path", False) else [setup.plan.first_path, *user_path[1:]]
+    )
+    # Editable installs stay, so that a library that imports one is seen to.
+    first = [setup.plan.first_path, *map(os.path.abspath, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+    sys.path[:] = [entry for entry in user_path if is_installed(entry) or entry not in first]
+    sys.argv[:] = [setup.plan.script]
     gc.disable()
     atexit.register(thaw_if_needed)
-    server = Server(plan)
+    server = Server(setup, user_path)
     try:
         server.run()
+        server.leave()
     except Forked as forked:
         spawn, stacks = forked.spawn, forked.stacks
-    printed = server.preload.printed()
-    for file in server.preload.output:
-        file.close()
-    if spawn.role == "rank":
-        run_as_main(spawn.argv, stacks, server.preload.environment_for(spawn.env), printed)
-    else:
-        run_as_main(spawn.argv, stacks, spawn.env, [])  # a launcher's variables become the ranks' own
+    sys.path[:] = user_path
+    run_as_main(spawn, stacks, server.loader.preload)
+    if spawn.role == "launcher":
         os._exit(0)  # it has nothing to save, and unloading torch takes a third of a second
 
 
 class Server:
-    def __init__(self, plan: PreloadPlan) -> None:
-        self.token = plan.token
-        self.listener = socket.socket(fileno=plan.listener)
-        self.preload = Preload(ImportAnalysis(plan))
-        self.awaits_launcher = plan.forks_launcher
-        self.why_cold = ""
-        self.holders: set[int] = set()
+    def __init__(self, setup: Setup, user_path: list[str]) -> None:
+        self.setup = setup
+        self.own_folders = [
+            entry for entry in user_path if not is_installed(entry) and not is_standard(entry)
+        ]
+        self.listener = socket.socket(fileno=setup.listener)
+        self.loader = Loader(setup.plan, is_kept=bool(setup.entry))
+        self.awaits_launcher = any(step.module == AGENT for step in setup.plan.steps)
+        self.holders = set(setup.holders)
         self.waiting: list[tuple[Link, Spawn]] = []
+        self.next_plan: Plan | None = None
+        self.started_at = self.used_at = time.monotonic()
 
     def run(self) -> None:
-        system.adopt_orphans()
-        try:
-            self.preload.run(between_imports=self.serve_launcher)
-        except Unsafe as reason:
-            self.why_cold = str(reason)
-        gc.freeze()  # a collection in a rank would copy every page that it visits
-        while True:
-            while self.waiting:
+        self.load()
+        while self.is_wanted():
+            while self.waiting and not self.next_plan:
                 self.answer(*self.waiting.pop(0))
-            self.accept(0.2)
+            if self.next_plan:
+                self.take_plan(self.next_plan)
+            else:
+                self.accept(1)
             ended = system.reap().codes
             self.holders -= set(ended)
             if any(ended.values()):  # a holder was killed, and its tree is ours now
                 system.end_descendants(1.5, spare=self.holders | {0})
 
-    def serve_launcher(self) -> None:
-        """torchrun's agent needs only torch, and can start its keepers while we import the rest."""
-        if not self.awaits_launcher or "torch" not in sys.modules:
+    def is_wanted(self) -> bool:
+        if not self.setup.entry:
+            return True
+        self.holders = {pid for pid in self.holders if os.path.exists(f"/proc/{pid}")}
+        if self.holders:
+            self.used_at = time.monotonic()
+        try:
+            with open(self.setup.entry, "rb") as file:
+                entry = Entry.decode(file.read())
+        except (OSError, ValueError):
+            return time.monotonic() - self.started_at < 5  # its file is written just after its start
+        if entry.token != self.setup.token:  # an earlier server's, or a later one's
+            return time.monotonic() - self.started_at < 5
+        return time.monotonic() - self.used_at < max(1, 60 * entry.minutes)
+
+    def leave(self) -> NoReturn:
+        with suppress(OSError), open(self.setup.entry) as file:
+            if self.setup.token in file.read():
+                os.unlink(self.setup.entry)
+        os._exit(0)
+
+    def load(self) -> None:
+        os.chdir(self.loader.plan.cwd)
+        self.loader.load(between_steps=self.serve_launcher)
+        os.chdir("/")
+        system.adopt_orphans()
+        gc.freeze()  # a collection in a rank would copy every page that it visits
+        self.used_at = time.monotonic()
+
+    def take_plan(self, plan: Plan) -> None:
+        self.next_plan = None
+        if self.loader.can_go_on_with(plan):
+            plan.own_variables = sorted({*plan.own_variables, *self.loader.plan.own_variables})
+            self.loader.plan = plan
+            self.loader.preload.own_variables = set(plan.own_variables)
+            self.load()
             return
-        self.accept(0)
+        self.setup.plan = plan
+        self.setup.holders = list(self.holders)
+        command, setup = server_command(self.setup, ENTRY)
+        for descriptor in (setup, self.setup.listener):
+            os.set_inheritable(descriptor, True)
+        for stream in (1, 2):
+            os.dup2(unread_pipe(), stream)
+        os.chdir(plan.cwd)
+        os.execve(sys.executable, command, plan.env)
+
+    def serve_launcher(self) -> bool:
+        """torchrun's agent needs only torch, and can start its keepers while we import the rest."""
+        if not self.awaits_launcher or not self.loader.preload.has(AGENT) or not self.accept(0):
+            return False
         for link, spawn in list(self.waiting):
+            self.awaits_launcher = False
             if spawn.role == "launcher":
                 self.waiting.remove((link, spawn))
-                self.awaits_launcher = False
                 self.answer(link, spawn)
+        return True
 
-    def accept(self, timeout: float) -> None:
+    def accept(self, timeout: float) -> bool:
         if not readable([self.listener.fileno()], timeout):
-            return
+            return False
         link = Link(self.listener.accept()[0])
-        spawn = None
-        if link.peer_is_this_user():
-            with suppress(ValueError):
-                spawn = link.receive(Spawn, 2)
-        if spawn and spawn.token == self.token:
-            self.waiting.append((link, spawn))
-        else:
-            link.close()
+        with suppress(ValueError):
+            greeting = link.receive(Greeting, 2) if link.peer_is_this_user() else None
+            if greeting and greeting.token == self.setup.token:
+                self.used_at = time.monotonic()
+                if greeting.brings == "plan":
+                    self.next_plan = link.receive(Plan, 2)
+                elif spawn := link.receive(Spawn, 2):
+                    self.waiting.append((link, spawn))
+                    return True
+        link.close()
+        return True
 
     def objection(self, spawn: Spawn) -> str:
         """Why the process must start cold. Empty if it need not."""
-        if self.why_cold:
-            return self.why_cold
-        if spawn.role == "launcher":
-            return "" if "torch" in sys.modules else "torch is not loaded"
-        variable = self.preload.differing_variable(spawn.env)
-        return f"a library reads {variable} when it is imported" if variable else ""
+        if not self.loader.preload.units:
+            return self.loader.note().partition("cold: ")[2] or "no installed library is known to be imported"
+        for folder in self.own_folders:
+            for name in names_in(folder).intersection(sys.modules) - {
+                "mimtrain",
+                "__main__",
+                "sitecustomize",
+            }:
+                if any(os.path.isfile(f"{folder}/{name}{ending}") for ending in (".py", "/__init__.py")):
+                    return f"{folder}/{name} has the name of a standard module"
+        return ""
 
     def answer(self, link: Link, spawn: Spawn) -> None:
         objection = self.objection(spawn)
         if objection:
             link.send(News(kind="cold", note=objection))
         elif not link.peer_has_left():
-            link.send(News(kind="warm", note=", ".join(dict.fromkeys(self.preload.loaded))))
+            link.send(News(kind="warm", note=self.loader.note()))
             self.fork(link, spawn)
         link.close()
 
@@ -130,6 +194,7 @@ class Server:
         holder = os.fork()
         if holder == 0:
             self.listener.close()
+            self.loader.close_files()
             for other, _ in self.waiting:
                 other.close()
             raise Forked(spawn, fork_held(link, spawn))

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
 SEEN_VARIABLE = "MIMTRAIN_SEEN"
-MADE, TORCH, GROUP = "made", "torch", "group"
-MOST_NOTES = 5000
+MADE, TORCH, GROUP, DIFFERS, COLD = "made", "torch", "group", "differs", "cold"
+MOST_NOTES = 10_000
 
 
 class Witness:
@@ -61,7 +61,8 @@ class Witness:
         """At any import after torch's own modules are whole. torch itself imports many more after them."""
         groups = sys.modules.get("torch.distributed.distributed_c10d")
         saving = sys.modules.get("torch.serialization")
-        if hasattr(groups, "_update_default_pg") and hasattr(saving, "_open_zipfile_writer"):
+        is_looking = self.look_for_torch in self.listeners.get("import", ())
+        if is_looking and hasattr(groups, "_update_default_pg") and hasattr(saving, "_open_zipfile_writer"):
             self.listeners["import"] = [
                 each for each in self.listeners["import"] if each != self.look_for_torch
             ]

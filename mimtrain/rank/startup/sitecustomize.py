@@ -18,10 +18,10 @@ faulthandler.register(signal.SIGURG, _stacks)
 
 if "MIMTRAIN_SEEN" in os.environ:
     sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.dirname(_here))))
-    from mimtrain.rank.inside.witness import SEEN_VARIABLE, Witness
+    from mimtrain.rank.inside import begin
 
     del sys.path[0]
-    Witness(os.environ.pop(SEEN_VARIABLE)).begin()
+    begin()
     for _name in [name for name in sys.modules if name.partition(".")[0] == "mimtrain"]:
         del sys.modules[_name]
 
