@@ -28,6 +28,7 @@ COMMANDS = {
     "logs": "Print a rank's output.",
     "stop": "Stop a run, giving it time to save.",
     "clean": "Remove the records of ended runs, never a work dir.",
+    "warm": "List or stop the servers that --keep-warm has left.",
     "list": "List the trainable codebases that are installed.",
     "configs": "Search a codebase's configs, or copy one to edit.",
     "inspect": "Show what is understood of a codebase, and what to state.",

@@ -7,7 +7,19 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence, TypedDict
 
 from ..errors import Refusal, did_you_mean
-from .values import gpu_count, names, one_of, ranks_on_a_host, seconds, switch, text, time_limit, whole, words
+from .values import (
+    gpu_count,
+    minutes,
+    names,
+    one_of,
+    ranks_on_a_host,
+    seconds,
+    switch,
+    text,
+    time_limit,
+    whole,
+    words,
+)
 from .verbs import Verb
 
 # Each is a module of mimtrain/launchers.
@@ -159,6 +171,15 @@ class Request:
         "--show-ranks", "LIST", names, "Ranks to show on the console, or `all`.", setting=True
     )
     cold: bool = _flag("--cold", "Start every rank as a new interpreter.", setting=True)
+    keep_warm: float = _option(
+        "--keep-warm",
+        "MINUTES",
+        minutes,
+        "Keep the libraries loaded for the next launch, until idle this long.",
+        0,
+        setting=True,
+        yields=True,
+    )
     reuse_work_dir: bool = _flag(
         "--reuse-work-dir",
         "Overwrite the checkpoints that the work dir holds.",
@@ -286,6 +307,7 @@ class Options(TypedDict, total=False):
     max_restarts: int
     show_ranks: Names
     cold: bool
+    keep_warm: float
     reuse_work_dir: bool
     no_check: bool
     detach: bool

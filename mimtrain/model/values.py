@@ -86,3 +86,10 @@ def gpu_count(value: object) -> int:
 
 def ranks_on_a_host(value: object) -> str:
     return str(value) if value in ("auto", "gpu", "cpu") else str(whole(1)(value))
+
+
+def minutes(value: object) -> float:
+    try:
+        return seconds(value)
+    except ValueError:
+        raise ValueError("a number of minutes") from None

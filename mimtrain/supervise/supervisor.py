@@ -23,8 +23,7 @@ from ..plan.attempt_spec import AttemptSpec, ResumePoint, choose_port
 from ..plan.command import build_command, own_python_path
 from ..plan.job import Job
 from ..plan.resuming import resumes_in_place, trust_variables
-from ..plan.warm_start import preload_plan, why_cold
-from ..rank.inside.witness import GROUP, TORCH
+from ..rank.inside.witness import COLD, GROUP, TORCH
 from ..rank.slots import AttemptFolder
 from ..records import claims
 from ..records.outputs import Holdings
@@ -38,6 +37,7 @@ from .continuation import resume_point
 from .first_import import import_once
 from .retrying import Allowance, Facts, Retry
 from .signals import Signals
+from .warming import Warming
 from .work_dirs import used_refusal
 
 STOP_SECONDS = 2  # the longest that NFS may hide another host's `mimtrain stop`
@@ -200,8 +200,7 @@ class Supervisor:
         command = build_command(job, spec, supervised=True)
         env = {name: value for name, value in os.environ.items() if name not in command.unset}
         env.update(command.env)
-        cold = why_cold(job)
-        server = None if cold else self.servers.address(lambda: preload_plan(job), env, job.request.cwd)
+        warming = Warming(job, self.servers, env)
         folder = self._prepare_folder(number, command)
         holdings.note_start_of(number)
         entry = AttemptRecord(
@@ -210,14 +209,18 @@ class Supervisor:
             env={**command.env, "PYTHONPATH": os.pathsep.join(own_python_path(job))},
             ranks=command.ranks,
             resumed_from=str(point.path) if point and point.path else None,
-            start=f"cold: {cold}" if cold else "",
+            start=f"cold: {warming.why_cold}" if warming.why_cold else "",
         )
         run.attempts.append(entry)
         run.save()
         attempt = Attempt(job, command, run, folder, self.signals, self.is_quiet)
-        evidence = attempt.carry_out(env, server, self._note_progress)
+        evidence = attempt.carry_out(env, warming.address, self._note_progress)
         entry.ended = time.time()
         self._note_progress(evidence)
+        reasons = [reason for rank in command.ranks[:2] for reason in folder.seen(rank, COLD)]
+        if reasons:
+            entry.start = f"cold: {reasons[0]}"
+        warming.learn_from(number, folder, command.ranks)
         return evidence
 
     def _prepare_folder(self, number: int, command: Command) -> AttemptFolder:
