@@ -35,8 +35,9 @@ def may_obey(path: Path, cwd: Path) -> bool:
     return True
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    with path.open("rb") as file:
+def read_toml(path: Path, copy: Path | None = None) -> dict[str, Any]:
+    """`copy` is read in its place."""
+    with (copy or path).open("rb") as file:
         data = file.read(LIMIT + 1)
     if len(data) > LIMIT:
         raise Refusal(f"{path} is over 1 MB.", "A settings or dialect file is a few lines: check the path.")

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from lab import probes
 
-from mimtrain.codebase.dialect import KEYS
+from mimtrain.codebase.dialect import BUILT_IN, KEYS, built_in_names, stated_keys
 
 
 def script(*declarations):
@@ -224,3 +224,8 @@ def test_mdistiller_repeats(lab):
     lab.write("configs/cifar/kd.yaml", "LOG: {PREFIX: output}")
     found = lab.json("gridsearch", ".", "kd.yaml", "--repeats=2", "SOLVER.LR", "0.5")
     assert (found["metric"], [trial["value"] for trial in found["trials"]]) == ("test_acc", [50, 51])
+
+
+@pytest.mark.parametrize("name", built_in_names())
+def test_a_built_in_dialect_passes_the_checks_of_a_users_file(name):
+    assert stated_keys(str(BUILT_IN / f"{name}.toml"), BUILT_IN, []).keys["recognise"]

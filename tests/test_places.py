@@ -59,8 +59,7 @@ def test_looking_runs_nothing_from_the_current_folder(lab, args):
 def test_a_record_is_closed_to_others(lab):
     lab.write("train.py")
     lab.run("train", ".", "--token=secret", preexec_fn=lambda: os.umask(0o022))
-    (folder,) = lab.folder.glob(".mimtrain/runs/*")
-    assert stat.S_IMODE(folder.stat().st_mode) == 0o750
+    assert [stat.S_IMODE(each.stat().st_mode) for each in lab.folder.glob(".mimtrain/runs/*")] == [0o750] * 2
 
 
 def doubling(line):

@@ -42,7 +42,7 @@ def test_the_pool_never_over_lends_and_never_idles(count, each, share, endings):
 @given(
     st.dictionaries(
         st.from_regex(r"[a-z][a-z_.]*", fullmatch=True),
-        st.lists(st.text().filter(lambda word: word[:2] != "--"), min_size=1, unique=True),
+        st.lists(st.text().filter(lambda word: word[:1] != "-"), min_size=1, unique=True),
     )
 )
 def test_a_grid_reads_back(axes):
@@ -180,10 +180,11 @@ def test_configs_can_be_searched_and_a_changed_one_is_rerun(lab):
 
 
 def test_a_config_edited_during_the_sweep_is_not_ranked_as_the_old_one(lab):
-    lab.write("train.py", SCORER + "open('a.json', 'a').write(' ')")
+    lab.write("train.py", SCORER + "os.system('echo >> a.json')")
     lab.write("a.json", '{"scores": [1, 2]}')
-    done = lab.run(*SWEEP, "--repeats=2", "-j1", code=1)
+    done = lab.run(*SWEEP, "--repeats=2", "-j1", "--no-snapshot", code=1)
     assert "The config has changed" in done.stderr
+    assert means(lab.json(*SWEEP, "--repeats=2", "-j1")) == [1.5]
 
 
 def test_an_imported_base_counts_as_part_of_the_config(tmp_path):

@@ -157,3 +157,9 @@ def test_the_server_answers_only_its_own_run(lab):
         assert stranger.recv(100) == b""
     lab.write("finish")
     assert front.wait(30) == 0
+
+
+def test_a_restart_forks_from_the_same_server(lab):
+    lab.write(lab.site / "library.py", "import os, torch\nPID = os.getpid()")
+    lab.write("train.py", "import library\nexit(print(library.PID) or 1)")
+    assert len(set(lab.run("train", ".", "--nproc=2", "--max-restarts=2", code=1).stdout.split())) == 1

@@ -163,7 +163,7 @@ def test_clean_asks_and_keeps_what_can_be_resumed(lab):
 @pytest.mark.parametrize("job", [{"job": "7"}, {"job": "7", "user": 54321}])
 def test_a_job_that_cannot_be_asked_about_has_not_ended(lab, job):
     lab.run("train", ".")
-    (folder,) = lab.folder.glob(".mimtrain/runs/*")
+    (folder,) = lab.folder.glob(".mimtrain/runs/2*")
     record = json.loads((folder / "run.json").read_text())
     (folder / "run.json").write_text(json.dumps({**record, "state": "pending", "launcher": "slurm"}))
     (folder / "job.json").write_text(json.dumps(job) + "\n")

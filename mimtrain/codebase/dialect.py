@@ -12,6 +12,7 @@ from typing import Any, Callable, Iterable, Mapping, NamedTuple, Sequence
 from ..errors import Refusal, did_you_mean
 from ..model.options import LAUNCHERS, OPTIONS
 from ..tomlfile import PROJECT_FILE, read_toml
+from .sources import source_path
 
 BUILT_IN = Path(__file__).parent.parent / "dialects"
 FORMAT = 1
@@ -247,7 +248,7 @@ def _own_keys(path: Path) -> dict[str, Any]:
     settings = []
     if path.name == PROJECT_FILE:
         settings = [name for name, option in OPTIONS.items() if option.setting]
-    for written, value in read_toml(path).items():
+    for written, value in read_toml(path, source_path(path)).items():
         key = written.replace("-", "_")
         if key in KEYS:
             _check(path, key, value)
@@ -273,7 +274,7 @@ def _named(name: str, subject: str) -> dict[str, Any]:
         hint = did_you_mean(name, names, f"Built in: {', '.join(names)}. --dialect also takes a TOML file.")
         raise Refusal(f"{subject} an unknown dialect, {name!r}.", hint)
     path = BUILT_IN / f"{name.lower()}.toml"
-    return {**_with_base(_own_keys(path), path), "name": name.lower()}
+    return {**_with_base(read_toml(path), path), "name": name.lower()}
 
 
 class Stated(NamedTuple):

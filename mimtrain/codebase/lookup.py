@@ -336,3 +336,7 @@ def _no_training_script(dist: Distribution) -> Refusal:
         f"{dist.name} {dist.version} is installed, but has no training script. Searched:{places}",
         "Clone its repository, and give that folder in place of the name.",
     )
+
+
+def all_distributions() -> list[Distribution]:
+    return [dist for folder in _search_path() for dist in _distributions(folder)]

@@ -13,6 +13,7 @@ from typing import Any, Mapping
 from ..errors import Refusal
 from .bounds import TooLarge, check_yaml
 from .config_file import ConfigFile, is_index
+from .sources import read_source
 
 YAML_TEXT = "tag:yaml.org,2002:str"
 # PyYAML reads 1e-3 as text, and other readers as a number.
@@ -25,7 +26,7 @@ def rewritten(path: Path, overrides: Mapping[str, str]) -> str:
         raise Refusal(f"{path} cannot be rewritten.", "This dialect's overrides need a JSON or YAML config.")
     rewrite = _rewrite_json if path.suffix == ".json" else _rewrite_yaml
     try:
-        return rewrite(path.read_text(encoding="utf-8-sig"), overrides)
+        return rewrite(read_source(path).decode("utf-8-sig"), overrides)
     except KeyError as error:
         raise Refusal(f"{path} has no place for `{error.args[0]}`.", "Check the key.") from None
     except (RecursionError, TooLarge):

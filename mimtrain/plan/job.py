@@ -6,6 +6,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Sequence
 
 from .. import host, launchers
 from ..codebase import checks
@@ -22,6 +23,9 @@ from ..model.trial import Trial
 from ..notes import note
 from .accelerate_config import with_accelerate_count
 
+if TYPE_CHECKING:
+    from ..records.snapshot import Snapshot
+
 
 @dataclass(frozen=True)
 class Job:
@@ -34,6 +38,8 @@ class Job:
     contents: ConfigFile
     args: list[str]  # the script's, without CONFIG
     trial: Trial | None = None
+    after_jobs: Sequence[str] = ()  # the cluster's, that must succeed before it starts
+    snapshot: Snapshot | None = None  # an earlier run's, that this one is to use
     trusts_checkpoint: bool = False  # whether a test's checkpoint is one that a run of ours wrote
 
     @property
@@ -45,6 +51,12 @@ class Job:
         import hashlib
 
         return hashlib.sha256(b"\0".join(read_source(path) for path in self.contents.files)).hexdigest()
+
+    @property
+    def named_files(self) -> list[Path]:
+        """The script and every config that the request names."""
+        more = [self.cwd / self.request.accelerate_config] if self.request.accelerate_config else []
+        return [self.program.script.path, *self.contents.files, *more]
 
     @property
     def stem(self) -> str:

@@ -45,6 +45,7 @@ class Keeper:
         if self.instructions.nohup:
             signal.signal(signal.SIGHUP, signal.SIG_IGN)
         system.adopt_orphans()
+        self.report.gpus = system.gpus_seen(spawn.env)
         self.publish()
         try:
             self.start(spawn)

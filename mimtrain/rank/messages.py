@@ -84,6 +84,7 @@ class Instructions(Message):
     relays: Sequence[Relay] = ()
     work_dir: str = ""
     mark: Mark | None = None  # to leave there
+    frozen: str = ""  # where the script finds its snapshot
 
     READERS = {
         "on_failure": OnFailure,
@@ -140,6 +141,7 @@ class Report(Message):
     keeper: int | None = None
     job: str | None = None
     node: str | None = None
+    gpus: str = ""  # those that it sees, and their model
     started: float | None = None
     written: float = 0  # when, on the keeper's clock
     pid: int | None = None

@@ -13,6 +13,7 @@ import os
 from contextlib import suppress
 
 from . import identity, system
+from .inside.frozen import FROZEN_VARIABLE
 from .inside.witness import SEEN_VARIABLE
 from .keeper import Keeper
 from .messages import INSTRUCTIONS_VARIABLE, Instructions, Spawn
@@ -51,6 +52,8 @@ def keep(words: list[str]) -> int:
     rank = options.name or env.get("RANK", "0")
     if instructions.folder and system.POSIX:
         env[SEEN_VARIABLE] = AttemptFolder(instructions.folder).seen_path(rank)
+    if instructions.frozen and system.POSIX:
+        env[FROZEN_VARIABLE] = instructions.frozen
     spawn = Spawn(
         argv=[identity.fill(word, env, options.devices) for word in options.command],
         env=env,

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Callable, Container
+    from typing import Callable, Container, Mapping
 
 LINUX = sys.platform == "linux"
 POSIX = os.name == "posix"
@@ -96,6 +96,21 @@ def core_quota(root: str = "/sys/fs/cgroup", memberships: str = "/proc/self/cgro
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if LINUX else os.cpu_count() or 1
     return min(cores, core_quota() or cores)
+
+
+def gpus_seen(env: Mapping[str, str]) -> str:
+    """Such as `0,1 (NVIDIA H100)`, as far as that is told without a tool."""
+    names = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ASCEND_RT_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
+    listed = next((env[name] for name in names if name in env), None)
+    folder, models = "/proc/driver/nvidia/gpus", set()
+    with suppress(OSError):
+        models = {
+            _text(f"{folder}/{card}/information").partition("\n")[0][len("Model:") :].strip()
+            for card in os.listdir(folder)
+        }
+    if listed in ("", "-1") or not models:
+        return "" if listed == "-1" else listed or ""
+    return f"{listed or 'all'} ({', '.join(sorted(models))})"
 
 
 def umask() -> int | None:

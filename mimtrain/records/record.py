@@ -43,6 +43,10 @@ class AttemptRecord(Message):
     ranks: Sequence[str]
     resumed_from: str | None
     start: str  # warm or cold, and why
+    arguments: Sequence[str] = ()  # the script's, as resolved
+    snapshot: str | None = None
+    changed: Sequence[str] = ()  # files, since the attempt before
+    gpus: Mapping[str, str] = {}  # by host
     slurm_job: str | None = None
     made_work_dir: bool = False
     ended: float | None = None
@@ -80,6 +84,9 @@ class RunRecord(Message):
     owner: ProcessId | None = None  # the supervisor
     versions: Mapping[str, str] = {}
     git_commit: str | None = None
+    checkouts: Mapping[str, str] = {}  # each one's commit, with `-dirty` after it if tracked files differ
+    snapshot: str | None = None  # the one that the next attempt runs
+    result: Sequence[Any] | None = None  # the main metric's name and last value, once it has ended
     beside_cwd: bool = False  # whether the record is in the launch folder, and moves with it
     batch: bool = False  # whether the supervisor is a batch job
     trusted: bool = False  # whether a test's checkpoint is one that a run of ours wrote

@@ -23,6 +23,7 @@ from .record import FORMAT, AttemptRecord, RunRecord, StopRequest, Submission, r
 
 RECORD = "run.json"
 TRIALS = "trials"
+STORE = ".store"  # of snapshots, beside the runs
 CLOSED = 0o770  # a record holds arguments and output
 SMALL_SLOT = 256
 SPARE_SIZE = 64 * 1024
@@ -114,6 +115,10 @@ class Run:
         return self.record.trial
 
     @property
+    def label(self) -> str | None:
+        return self.record.request.get("label")
+
+    @property
     def is_sweep(self) -> bool:
         return self.record.verb.is_sweep
 
@@ -129,6 +134,11 @@ class Run:
     @property
     def work_dir(self) -> Path | None:
         return self.cwd / self.record.work_dir if self.record.work_dir else None
+
+    @property
+    def store(self) -> Path:
+        is_trial = self.folder.parent.name == TRIALS
+        return (self.sweep_folder if is_trial else self.folder).parent / STORE
 
     @property
     def supervisor_log(self) -> Path:

@@ -15,12 +15,14 @@ from ..notes import note
 from ..plan.command import check_spellable
 from ..plan.job import Job
 from ..plan.resuming import may_overwrite
+from ..plan.settings_table import settings_table
 from ..records import claims, provenance
 from ..records.observer import refuse_unless_ended
 from ..records.outputs import Holdings
 from ..records.record import Patterns
 from ..records.run import Run
-from ..records.store import claim_folder, runs_folder
+from ..records.store import claim_folder, note_launch_folder, runs_folder
+from .freezing import freeze, source_roots
 
 
 def check_launchable(job: Job, own: Run | None = None) -> None:
@@ -38,6 +40,7 @@ def admit(job: Job, earlier: Run | None) -> Run:
         reopen(earlier, job)
     run = earlier or create_run(job)
     claim_work_dir(job, run, is_new=not earlier)
+    freeze(job, run)
     if not earlier:
         _inherit(job, run)
     return run
@@ -76,6 +79,7 @@ def admit_batch_job(job: Job, folder: Path) -> None:
         run.record.batch = True
         run.save()
         run.note_batch_job(number, queue.cluster())
+    freeze(job, run)
     _inherit(job, run)
 
 
@@ -110,6 +114,8 @@ def describe(run: Run, job: Job) -> None:
 
 
 def create_run(job: Job, folder: Path | None = None) -> Run:
+    if not folder:
+        note_launch_folder(runs_folder(job.cwd))
     try:
         return _create_in(folder or claim_folder(runs_folder(job.cwd)), job)
     except OSError as error:
@@ -124,8 +130,13 @@ def _create_in(folder: Path, job: Job) -> Run:
     run = Run.blank(folder, job.request)
     describe(run, job)
     run.record.versions = provenance.versions(job.program.codebase)
-    run.record.git_commit = provenance.git_commit(job.request.cwd)
+    run.record.snapshot = job.snapshot.id if job.snapshot else None
+    # A trial's sweep has the whole list, and asking for it again would double a trial's cost.
+    run.record.checkouts = provenance.checkouts([job.cwd] if job.trial else source_roots(job))
+    here = [state for top, state in run.record.checkouts.items() if Path(top) in [job.cwd, *job.cwd.parents]]
+    run.record.git_commit = here[0].partition("-")[0] if here else None
     run.create()
+    provenance.save_table(provenance.settings_file(run), settings_table(job))
     return run
 
 
@@ -139,5 +150,7 @@ def reopen(run: Run, job: Job) -> None:
         run.clear_slots()
         run.close_to_others()
         describe(run, job)
+        provenance.save_table(provenance.settings_file(run), settings_table(job))
         run.record.batch = False
+        run.record.result = None
         run.change_state(Verdict(State.PENDING))

@@ -121,6 +121,13 @@ class Attempt:
             instructions.mark = Mark(
                 run=self.run.id, record=self.run.location, attempt=len(self.run.attempts)
             )
+        if self.run.record.snapshot:
+            places = [
+                self.run.store / self.run.record.snapshot,
+                self.run.folder,
+                os.path.realpath(self.run.cwd),
+            ]
+            instructions.frozen = "\n".join(map(os.path.abspath, map(str, places)))
         shown = request.show_ranks or dialect.console_ranks
         if self.is_quiet:
             instructions.shown = []

@@ -81,7 +81,14 @@ def _with_config(job: Job, config: str) -> Job:
 def _as_training(job: Job) -> Job:
     """Without what concerns the sweep as a whole."""
     request = replace(
-        job.request, verb=Verb.TRAIN, search_args=(), repeats=None, metric=None, work_dir=None, detach=False
+        job.request,
+        verb=Verb.TRAIN,
+        search_args=(),
+        repeats=None,
+        metric=None,
+        work_dir=None,
+        detach=False,
+        label=None,
     )
     return replace(job, request=request)
 

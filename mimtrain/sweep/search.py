@@ -16,6 +16,7 @@ from ..plan.job import Job
 from ..plan.preview import preview
 from ..records import claims
 from ..records.run import Run
+from ..records.snapshot import snapshot_of
 from ..supervise.signals import Signals
 from . import in_queue
 from .grid import make_trials
@@ -74,7 +75,10 @@ def carry_out(job: Job, sweep: Run, trials: Mapping[str, Job], display: Display)
 
 
 def _open_trials(sweep: Run, trials: Mapping[str, Job]) -> list[Task]:
-    opened = [open_trial(job, sweep.trial_folder(key)) for key, job in trials.items()]
+    snapshot = snapshot_of(sweep)
+    opened = [
+        open_trial(replace(job, snapshot=snapshot), sweep.trial_folder(key)) for key, job in trials.items()
+    ]
     tasks = [task for task in opened if task]
     sweep.record.trials = list(trials)
     sweep.change_state(Verdict(State.RUNNING))
@@ -106,6 +110,7 @@ def _conclude(sweep: Run, progress: Progress, stop: StopReason | None) -> Reply:
         verdict = Verdict(State.SUCCEEDED, 0, counts)
     else:
         verdict = Verdict(State.FAILED, 1, counts)
+    sweep.record.result = [found.metric, found.points[0].mean] if found.best else []
     sweep.change_state(verdict)
     if sweep.work_dir:
         claims.release(sweep.work_dir, sweep)

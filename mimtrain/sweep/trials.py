@@ -66,5 +66,6 @@ def open_trial(job: Job, folder: Path) -> Task | None:
     if was_deleted or (earlier and run.attempts and not _can_go_on(job, run)):
         shutil.rmtree(folder)
         return _new_task(job, folder)
+    run.record.snapshot = job.snapshot.id if job.snapshot else None
     reopen(run, job)
     return Task(job, run)

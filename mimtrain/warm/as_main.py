@@ -64,7 +64,9 @@ def run_as_main(spawn: Spawn, stacks: int | None, preload: Preload) -> None:
             sys.argv[:] = words
             loader = SourceFileLoader("__main__", words[0])
             main.update(__file__=words[0], __cached__=None, __loader__=loader)
-            exec(loader.source_to_code(loader.get_data(words[0]), words[0]), main)
+            with open(words[0], "rb") as file:
+                code = loader.source_to_code(file.read(), words[0])
+            exec(code, main)
     except SystemExit:
         raise
     except BaseException:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import builtins
 import os
 import sys
 import warnings
 from contextlib import suppress
 from importlib.machinery import PathFinder
 
+from ..rank import OWN_FOLDERS
 from ..rank.holder import become
 from ..rank.inside.imports import is_installed, is_own, is_standard, setter
 from ..rank.inside.witness import COLD, DIFFERS, Witness
@@ -120,7 +122,8 @@ class RankShelf(Shelf):
         for owner, name, original in unit.bound:
             now = vars(owner).get(name)
             file = getattr(getattr(now, "__code__", None), "co_filename", "/")
-            if now is not original and not is_installed(file) and not isinstance(now, type):
+            is_ours = now is builtins.open or file.startswith(OWN_FOLDERS)  # for the snapshot
+            if now is not original and not (is_ours or is_installed(file) or isinstance(now, type)):
                 return f"the script has replaced {owner.__name__}.{name}"
         if (
             unit.holds_streams

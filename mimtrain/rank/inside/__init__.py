@@ -2,6 +2,7 @@
 
 import os
 
+from .frozen import FROZEN_VARIABLE, Frozen
 from .imports import ImportWatcher
 from .witness import SEEN_VARIABLE, Witness
 
@@ -9,5 +10,8 @@ from .witness import SEEN_VARIABLE, Witness
 def begin() -> Witness:
     witness = Witness(os.environ.pop(SEEN_VARIABLE, os.devnull))
     witness.begin()
-    ImportWatcher(witness).begin()
+    if FROZEN_VARIABLE in os.environ:
+        Frozen(os.environ.pop(FROZEN_VARIABLE)).begin(witness)
+    if witness.path != os.devnull:  # and not a child of the script
+        ImportWatcher(witness).begin()
     return witness

@@ -1,8 +1,8 @@
 """Prepares a cold script's process, then removes every trace of itself."""
 
+import _signal  # type: ignore[import-not-found]  # `signal` would load `enum`
 import faulthandler
 import os
-import signal
 import sys
 
 _here, _, _rest = os.environ.pop("PYTHONPATH").partition(os.pathsep)
@@ -11,12 +11,13 @@ if _rest:
 sys.path.remove(_here)
 sys.path_importer_cache.pop(_here, None)
 
-_stacks = int(os.environ.pop("MIMTRAIN_STACK_FD"))
-os.set_inheritable(_stacks, False)
-faulthandler.enable()
-faulthandler.register(signal.SIGURG, _stacks)
+if "MIMTRAIN_STACK_FD" in os.environ:  # else this is a child of the script
+    _stacks = int(os.environ.pop("MIMTRAIN_STACK_FD"))
+    os.set_inheritable(_stacks, False)
+    faulthandler.enable()
+    faulthandler.register(_signal.SIGURG, _stacks)
 
-if "MIMTRAIN_SEEN" in os.environ:
+if "MIMTRAIN_SEEN" in os.environ or "MIMTRAIN_FROZEN" in os.environ:
     sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.dirname(_here))))
     from mimtrain.rank.inside import begin
 
