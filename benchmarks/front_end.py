@@ -84,7 +84,7 @@ def many_configs(bench: Bench) -> None:
 
 def many_runs(bench: Bench) -> None:
     bench.run("mimtrain", "train", "trial.py")
-    (first,) = bench.folder.glob(".mimtrain/runs/*")
+    (first,) = bench.folder.glob(".mimtrain/runs/2*")
     record = (first / "run.json").read_text()
     for number in range(9_999):
         folder = first.with_name(f"200101-000000-{number:04x}")

@@ -84,6 +84,7 @@ def finish(reply: Reply, as_json: bool = False) -> NoReturn:
     sys.exit(reply.code)
 
 
-run_argument = click.argument("run", required=False, shell_complete=completer(_run_ids))
+complete_run = completer(_run_ids)
+run_argument = click.argument("run", required=False, shell_complete=complete_run)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 complete_package = completer(package_names, files=True)

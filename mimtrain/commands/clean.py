@@ -7,8 +7,9 @@ import click
 
 from ..records.cleaning import sort_for_cleaning
 from ..records.observer import Observer
-from ..records.store import all_runs
-from ..ui import messages, report
+from ..records.snapshot import free_unused
+from ..records.store import all_runs, project_runs
+from ..ui import listing, messages
 from ._shared import find, run_argument
 
 
@@ -25,7 +26,7 @@ def command(run: str | None, yes: bool) -> None:
     kept = [f"{len(found.in_use)} in use"] if found.in_use else []
     if chosen and not run and not yes:
         if messages.has_terminal():
-            messages.output(report.runs_text((each, Observer().status(each)) for each in chosen))
+            messages.output(listing.runs_text((each, Observer().status(each)) for each in chosen))
             question = f"Remove these {len(chosen)} record(s), {len(found.resumable)} with checkpoints?"
             if not messages.confirms(question):
                 return
@@ -39,6 +40,7 @@ def command(run: str | None, yes: bool) -> None:
         if not observer.status(each).state.is_live:
             shutil.rmtree(each.folder)
             removed += 1
+    free_unused(project_runs(Path.cwd()), all_runs(Path.cwd()))
     line = f"removed {removed} record(s)"
     if kept:
         line += f"; kept {', and '.join(kept)}"

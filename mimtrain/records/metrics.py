@@ -15,6 +15,7 @@ from .run import Run
 from .scalars import Log, Row, read_rows
 
 CURVE_POINTS = 512
+MOST_CURVES = 100
 Columns = Mapping[str, Sequence[Any]]
 
 
@@ -72,6 +73,7 @@ class Metrics:
         self.ranges: dict[str, Range] = {}
         self.validation: list[str] = []
         self.loss = Curve()
+        self.curves: dict[str, Curve] = {}
         self.step: float | None = None
         # A column at a time, which is five times as fast as a value at a time.
         for (mode, *names), alike in itertools.groupby(rows, _shape):
@@ -81,10 +83,14 @@ class Metrics:
     def _add(self, mode: object, columns: Columns) -> None:
         loss = next(filter(is_training_loss, columns), None)
         is_validation = mode == "val" or not loss
+        counters = {name.lower(): column for name, column in columns.items()}
+        steps = next((counters[name] for name in (STEPS[::-1] if mode else STEPS) if name in counters), ())
         for name, column in columns.items():
-            self._add_column(f"val/{name}" if is_validation and name == loss else name, column, is_validation)
+            name = f"val/{name}" if is_validation and name == loss else name
+            self._add_column(name, column, is_validation)
+            if name in self.curves:
+                self.curves[name].extend(column, steps)
         if loss and not is_validation:
-            counters = {name.lower(): column for name, column in columns.items()}
             self.loss.extend(columns[loss], counters.get("step", ()))
             self.step = next((counters[name][-1] for name in STEPS if name in counters), self.loss.count)
             if mode and counters.get("epoch", [1])[-1] != 1:  # mmcv 1.x counts `iter` within the epoch
@@ -96,6 +102,8 @@ class Metrics:
             return
         if name not in self.ranges and (is_validation or is_held_out(name)):
             self.validation.append(name)
+        if name not in self.ranges and len(self.curves) < MOST_CURVES and is_result(name):
+            self.curves[name] = Curve()
         known = self.ranges.get(name, Range())
         # NaN never wins a comparison, so it must not come first.
         self.ranges[name] = Range(numbers[-1], min(known.lowest, *numbers), max(known.highest, *numbers))
@@ -153,9 +161,17 @@ class Metrics:
         }
 
 
-def run_metrics(run: Run, last_bytes: int = 0, attempt: int | None = None) -> Metrics:
+def run_metrics(
+    run: Run, last_bytes: int = 0, attempt: int | None = None, holdings: Holdings | None = None
+) -> Metrics:
     """`last_bytes` of each log are enough for a live view. `attempt` keeps to the logs that it wrote."""
-    holdings = Holdings(run)
+    logged, printed = _sources(holdings or Holdings(run), last_bytes, attempt)
+    return _better(run, logged, printed)
+
+
+def _sources(holdings: Holdings, last_bytes: int, attempt: int | None) -> tuple[Iterable[Row], Iterable[Row]]:
+    """The rows of its log files, and those of its output. Neither is read until it is asked for."""
+    run = holdings.run
     logs = []
     for name in holdings.own_logs():
         start = holdings.inherited_bytes(name)
@@ -163,12 +179,24 @@ def run_metrics(run: Run, last_bytes: int = 0, attempt: int | None = None) -> Me
             start = max(start, holdings.present[name].size - last_bytes)
         if attempt in (None, holdings.own[name]):
             logs.append(Log(holdings.folder / name, start))
-    logged = Metrics(itertools.chain.from_iterable(map(read_rows, logs)), run.record.metrics)
-    patterns = run.record.patterns.printed
-    if logged.names() and not patterns:
-        return logged
     numbers = [number for number, _ in enumerate(run.attempts, 1) if attempt in (None, number)]
     outputs = [Path(run.attempt_folder(number).log(run.attempts[number - 1].ranks[0])) for number in numbers]
-    rows = (row for output in outputs for row in printed_rows(output, patterns, last_bytes))
-    printed = Metrics(rows, run.record.metrics, Source.PATTERN if patterns else Source.OUTPUT)
+    printed = (
+        row for output in outputs for row in printed_rows(output, run.record.patterns.printed, last_bytes)
+    )
+    return itertools.chain.from_iterable(map(read_rows, logs)), printed
+
+
+def _better(run: Run, logged_rows: Iterable[Row], output_rows: Iterable[Row]) -> Metrics:
+    logged, patterns = Metrics(logged_rows, run.record.metrics), run.record.patterns.printed
+    if logged.names() and not patterns:
+        return logged
+    printed = Metrics(output_rows, run.record.metrics, Source.PATTERN if patterns else Source.OUTPUT)
     return printed if printed.ranges else logged
+
+
+def main_result(holdings: Holdings) -> list[object]:
+    """The main metric's name and last value, from the end of the logs. Empty if there is none."""
+    metrics = run_metrics(holdings.run, 1 << 17, holdings=holdings)
+    name = metrics.main()
+    return [name, metrics.last(name)] if name else []

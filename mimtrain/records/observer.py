@@ -95,7 +95,7 @@ class Observer:
         if submission:
             return self._of_batch_run(run, submission)
         if is_alive(record.owner, run.folder / RECORD):
-            return Verdict(record.state)
+            return Verdict(record.state, None, record.verdict)
         if _a_rank_is_alive(run):
             return Verdict(State.RUNNING, None, "its supervisor was killed, and its ranks are still stopping")
         if run.stop_request():
@@ -140,6 +140,11 @@ class Observer:
             return Verdict(
                 State.STOPPED, TERMINATED, f"{queue_of(run).title} job {submission.job} was cancelled."
             )
+        after = run.record.request.get("after")
+        if (
+            after and not run.attempts and status.state is State.LOST
+        ):  # the cluster has forgotten cancelling it
+            return Verdict(State.STOPPED, TERMINATED, f"stopped, since run {after} did not succeed")
         return status._replace(log=str(run.supervisor_log))
 
     def _of_trials(self, sweep: Run) -> Verdict:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import re
 import statistics
 from collections import Counter
 from contextlib import suppress
@@ -13,6 +10,7 @@ from typing import Sequence
 from ..errors import did_you_mean
 from ..model.results import PointResult, SweepResults, TrialResult
 from ..model.states import State
+from ..records.csv_text import csv_text
 from ..records.metric_names import split_goal
 from ..records.metrics import Metrics, run_metrics
 from ..records.observer import Observer
@@ -157,14 +155,6 @@ def _problem(
     return None
 
 
-def as_text(cell: object) -> object:
-    """A spreadsheet takes a cell that starts with one of these for a formula."""
-    is_number = re.fullmatch(r"-?\d*\.?\d+(e[-+]?\d+)?", str(cell))
-    if re.match(r"[\t\r]|\s*[=+@-]", str(cell)) and not is_number:
-        return f"'{cell}"
-    return cell
-
-
 def save_csv(found: SweepResults) -> None:
     rows: list[list[object]] = [
         ["rank", *found.keys, "metric", "mean", "std", "succeeded", "failed", "unfinished"]
@@ -172,9 +162,6 @@ def save_csv(found: SweepResults) -> None:
     for rank, point in found.ranked():
         figures = [point.mean, point.std, point.succeeded, point.failed, point.unfinished]
         rows.append([rank, *map(point.point.get, found.keys), found.metric, *figures])
-    text = io.StringIO()
-    # Text is quoted, so that a spreadsheet that splits at semicolons finds no formula inside a cell either.
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(as_text, row) for row in rows)
     if found.csv:
         with suppress(OSError), open(found.csv, "w", encoding="utf-8", errors="replace", newline="") as file:
-            file.write(text.getvalue())
+            file.write(csv_text(rows))

@@ -1,70 +1,36 @@
-"""Runs as `runs` and `show` give them, as JSON or as text."""
+"""A run as `show` gives it, as JSON or as text."""
 
 from __future__ import annotations
 
-import os
 import shlex
 import time
-from typing import Iterable
 
 from ..model.states import State
 from ..model.verdict import Verdict
+from ..records.choosing import best_checkpoints, latest_checkpoint
 from ..records.metrics import run_metrics
 from ..records.observer import Observer
+from ..records.outputs import Holdings
 from ..records.run import Run
-from .curve import curve_text
-from .tables import columns, ranking_text
-
-
-def summary(run: Run, status: Verdict) -> dict[str, object]:
-    record = run.record
-    return {
-        "id": run.id,
-        "state": status.state,
-        "exit_code": status.code,
-        "reason": status.headline if status.state in (State.PENDING, State.UNKNOWN) else None,
-        "verb": record.verb,
-        "package": record.package,
-        "config": record.config,
-        "launcher": record.launcher,
-        "created": record.created,
-        "ended": record.ended,
-        "attempts": len(run.attempts),
-        "trials": len(record.trials) if run.is_sweep else None,
-    }
-
-
-def _state(status: Verdict) -> str:
-    if status.state in (State.PENDING, State.UNKNOWN) and status.headline:
-        return f"{status.state} ({status.headline})"
-    if status.state is State.FAILED and status.code:
-        return f"{status.state} ({status.code})"
-    return str(status.state)
-
-
-def _took(run: Run, status: Verdict) -> str:
-    end = time.time() if status.state.is_live else run.record.ended
-    if not end:
-        return ""
-    minutes, seconds = divmod(int(end - run.record.created), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
-
-
-def runs_text(runs: Iterable[tuple[Run, Verdict]]) -> str:
-    rows = [["ID", "STATE", "TIME", "WHAT"]]
-    for run, status in runs:
-        record = run.record
-        verb = f"sweep of {len(record.trials)}:" if run.is_sweep else str(record.verb)
-        what = f"{verb} {record.package} {os.path.basename(record.config or '')}"
-        rows.append([run.id, _state(status), _took(run, status), what])
-    return columns(rows)
+from .curve import curves_text
+from .listing import state_text, summary, took
+from .tables import columns, printable, ranking_text
 
 
 def _cluster_job(run: Run) -> str | None:
     if run.batch_job() or not run.attempts:
         return run.batch_job()
     return run.attempts[-1].slurm_job
+
+
+def checkpoints_of(run: Run) -> dict[str, str | None]:
+    holdings = Holdings(run) if run.attempts else None
+    latest = latest_checkpoint(holdings) if holdings else None
+    best = best_checkpoints(holdings) if holdings else []
+    return {
+        "latest_checkpoint": str(latest) if latest else None,
+        "best_checkpoint": str(best[0]) if len(best) == 1 else None,
+    }
 
 
 def _command(run: Run) -> str:
@@ -82,6 +48,7 @@ def details(run: Run) -> dict[str, object]:
     if run.is_sweep:
         return {**found, **vars(results(run, observer))}
     metrics = run_metrics(run)
+    found.update(checkpoints_of(run))
     found["metrics_from_output"] = metrics.is_printed
     found["start"] = run.attempts[-1].start if run.attempts else None
     return {**found, "metrics": metrics.summary(), "step": metrics.step, "loss_curve": metrics.loss.points}
@@ -101,15 +68,21 @@ def _facts(run: Run, status: Verdict) -> str:
     last = run.attempts[-1] if run.attempts else None
     facts = {
         "run": run.id,
-        "state": _state(status),
+        "label": run.label,
+        "state": state_text(status),
         "command": _command(run),
         "created": time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.record.created)),
-        "took": _took(run, status),
+        "took": took(run, status),
         "attempts": len(run.attempts) if len(run.attempts) > 1 else None,
         "resumed": last.resumed_from if last else None,
         "Slurm job": _cluster_job(run),
         "start": last.start if last else None,
+        "changed": ", ".join(last.changed[:10]) if last else None,
+        "GPUs": "; ".join(f"{gpus} on {host}" for host, gpus in last.gpus.items() if gpus) if last else None,
+        "commit": "; ".join(f"{state} in {top}" for top, state in run.record.checkouts.items())
+        or run.record.git_commit,
         "work dir": run.work_dir,
+        **{name.replace("_", " "): path for name, path in checkpoints_of(run).items()},
         "record": run.location,
     }
     return columns((name, value) for name, value in facts.items() if value)
@@ -122,7 +95,12 @@ def _trials_text(sweep: Run, observer: Observer) -> list[str]:
     rows: list[list[object]] = [["TRIAL", "STATE", "VALUE", "SEED", *found.keys]]
     for trial in found.trials:
         rows.append([trial.id, trial.state, trial.value, trial.seed, *map(trial.point.get, found.keys)])
-    return [columns(rows), ranking_text(found)]
+    failed = [trial for trial in sweep.trials() if trial.state.is_failure]
+    reasons = {
+        trial.record.error or trial.record.verdict.partition("\n")[0]: trial.id for trial in reversed(failed)
+    }
+    why = [printable(f"{trial} failed: {reason}") for reason, trial in list(reasons.items())[:5]]
+    return [columns(rows), "\n".join(why), ranking_text(found)]
 
 
 def _metrics_text(run: Run) -> list[str]:
@@ -132,5 +110,5 @@ def _metrics_text(run: Run) -> list[str]:
         return []
     return [
         columns([["METRIC (from output)" if metrics.is_printed else "METRIC", "LAST", "BEST"], *rows]),
-        curve_text(metrics.loss.points),
+        curves_text("loss", {"": metrics.loss.points}),
     ]
