@@ -204,7 +204,8 @@ def test_completion_in_a_real_shell(lab, toy, shell):
     ],
 )
 def test_a_copy_keeps_its_bases_and_its_text(lab, toy, suffix, text, expected):
-    base = lab.write(toy / f".mim/configs/b.{suffix}", "{}")
+    lab.write(toy / f".mim/configs/b.{suffix}", "{}")
     lab.write(toy / f".mim/configs/deep/mine.{suffix}", text)
     lab.run("configs", "toy", "mine", "--copy", f"copy.{suffix}")
-    assert (lab / f"copy.{suffix}").read_text() == expected.replace("@", str(base))
+    assert (lab / f"copy.{suffix}").read_text() == expected.replace("@", f"copy_base_/b.{suffix}")
+    assert (lab / f"copy_base_/b.{suffix}").read_text() == "{}"

@@ -1,4 +1,4 @@
-"""A copy of a config that still finds its bases from another folder."""
+"""A copy of a config that works from another folder, and on another machine."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import json
 import os
 import re
 from pathlib import Path
+from typing import Callable
 
 from ..errors import Refusal
 from .config_file import read_config
@@ -18,8 +19,11 @@ BASES = re.compile(rb"""(?m)^[^#\n]*\b(_base_|_BASE_|BASE)['"]?\s*[:=](\s*\[[^\]
 BASE_NAME = re.compile(rb"""(['"]?)(?P<name>[^\s'"\[\],]+\.(?:ya?ml|json|toml|py))\1""")
 
 
-def copy_config(source: Path, target: Path) -> Path:
-    """Write a copy whose bases are absolute paths, and return where it is."""
+Rebase = Callable[[Path], str]
+
+
+def copy_config(source: Path, target: Path, project: Path) -> Path:
+    """Returns where the copy is. Bases from outside the project are copied into a folder beside it."""
     if target.is_dir():
         target = target / source.name
     if target.suffix != source.suffix:
@@ -29,29 +33,63 @@ def copy_config(source: Path, target: Path) -> Path:
     problem = read_config(source).problem
     if problem:
         raise problem
-    data = _rebased_python(source) if source.suffix == ".py" else _rebased_data(source)
+    bases = _all_bases(source)
+    is_own = all(project in base.parents and "site-packages" not in base.parts for base in bases)
+    copies = {base: base for base in bases}
+    if not is_own:
+        top, folder = (
+            os.path.commonpath([base.parent for base in bases]),
+            target.with_name(f"{target.stem}_base_"),
+        )
+        if os.path.lexists(folder):
+            raise Refusal(f"{folder} already exists.", "Choose another name.")
+        copies = {base: folder / base.relative_to(top) for base in bases}
+    data = _rebased(source, lambda base: os.path.relpath(copies.get(base, base), target.parent))
     target.parent.mkdir(parents=True, exist_ok=True)
     with target.open("xb") as file:
         file.write(data)
+    for base, copy in copies.items():
+        if not is_own:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(base.read_bytes())
     return target
 
 
-def _rebased_data(source: Path) -> bytes:
-    def absolute(found: re.Match[bytes]) -> bytes:
+def _rebased(source: Path, rebase: Rebase) -> bytes:
+    return _rebased_python(source, rebase) if source.suffix == ".py" else _rebased_data(source, rebase)
+
+
+def _all_bases(source: Path) -> list[Path]:
+    found = [source]
+
+    def note_base(base: Path) -> str:
+        if base.is_file() and base not in found[1:]:
+            found.append(base)
+        return ""
+
+    for path in found:
+        _rebased(path, note_base)
+    return found[1:]
+
+
+def _rebased_data(source: Path, rebase: Rebase) -> bytes:
+    def moved(found: re.Match[bytes]) -> bytes:
         path = os.path.abspath(source.parent / os.fsdecode(found["name"]))
         if not os.path.isfile(path):
             return found.group()
-        return os.fsencode(json.dumps(path, ensure_ascii=False))
+        return os.fsencode(json.dumps(rebase(Path(path)), ensure_ascii=False))
 
-    return BASES.sub(lambda entry: BASE_NAME.sub(absolute, entry.group()), source.read_bytes())
+    return BASES.sub(lambda entry: BASE_NAME.sub(moved, entry.group()), source.read_bytes())
 
 
-def _rebased_python(source: Path) -> bytes:
+def _rebased_python(source: Path, rebase: Rebase) -> bytes:
     data = source.read_bytes()
     try:
         tree = parse_python(data, source)
     except SyntaxError:  # a template: inherit from it instead
-        return f"_base_ = [{str(source)!r}]\n".encode()
+        for base in read_config(source).files[1:]:
+            rebase(base)
+        return f"_base_ = [{rebase(source)!r}]\n".encode()
     if any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(tree)):
         raise Refusal(
             f"{source} imports its bases from its own folder.", "Copy it to a file beside the original."
@@ -62,7 +100,7 @@ def _rebased_python(source: Path) -> bytes:
     for literal in reversed(_base_literals(tree)):
         if isinstance(literal.value, str) and "::" not in literal.value:
             path = os.path.abspath(source.parent / literal.value)
-            _replace_node(lines, literal, repr(path).encode())
+            _replace_node(lines, literal, repr(rebase(Path(path))).encode())
     return b"".join(lines)
 
 

@@ -40,7 +40,9 @@ def command(package: str, words: tuple[str, ...], copy: str | None, as_json: boo
     if copy:
         if len(words) != 1:
             raise Refusal("--copy takes one config.", f"Run: mimtrain configs {package} NAME --copy {copy}")
-        target = copy_config(find_config(words[0], program.codebase, program.dialect, Path.cwd()), Path(copy))
+        target = copy_config(
+            find_config(words[0], program.codebase, program.dialect, Path.cwd()), Path(copy), Path.cwd()
+        )
         messages.remark(
             f"wrote {target}; train it with: {shlex.join(['mimtrain', 'train', package, str(target)])}"
         )
