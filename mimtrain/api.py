@@ -19,9 +19,51 @@ from .ui import messages
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Result = Tuple[bool, str]
+    from .records.run import Run
+    from .run_info import RunInfo
+
 Name = Union[str, "os.PathLike[str]"]
 Words = Union[str, Sequence[str], None]
+
+
+class Result(Tuple[bool, str]):
+    """`(ok, msg)`."""
+
+    _record: str | None = None
+
+    @property
+    def run(self) -> RunInfo | None:
+        """As it stands now. None where none was made, as for a refusal or a dry run."""
+        from .records.run import Run
+
+        return _info(Run.load(self._record)) if self._record else None
+
+
+def _info(run: Run) -> RunInfo:
+    from .records.observer import Observer
+    from .run_info import RunInfo
+
+    return RunInfo(run, Observer().status(run))
+
+
+def runs() -> list[RunInfo]:
+    """This project's, newest first."""
+    from .records.observer import Observer
+    from .records.store import all_runs
+    from .run_info import RunInfo
+
+    observer = Observer()
+    return [RunInfo(run, observer.status(run)) for run in all_runs(Path.cwd())]
+
+
+def show(run: Name | None = None) -> RunInfo:
+    """By id, label or work dir; by default the latest. Raises LookupError if there is no such run."""
+    from .records.store import find_run
+
+    try:
+        return _info(find_run(Path.cwd(), None if run is None else str(run)))
+    except Refusal as refusal:
+        raise LookupError(str(refusal)) from None
 
 
 class _Default(int):
@@ -37,15 +79,18 @@ def _result(action: Callable[[], Reply]) -> Result:
         with listening(messages.remark):
             reply = action()
     except (Refusal, OSError) as error:
-        return False, str(as_refusal(error))
+        return Result((False, str(as_refusal(error))))
     if reply.interrupted_by and reply.interrupted_by.is_signal:
         # The ranks are gone. Now the signal is the caller's, or a loop over train() could never be stopped.
         signal.raise_signal(signal.Signals[f"SIG{reply.interrupted_by.value}"])
+    message = reply.message
     if reply.results:
         from .ui.tables import ranking_text
 
-        return reply.code == 0, f"{reply.message}\n{ranking_text(reply.results)}"
-    return reply.code == 0, reply.message
+        message += f"\n{ranking_text(reply.results)}"
+    result = Result((reply.code == 0, message))
+    result._record = reply.record
+    return result
 
 
 def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -170,6 +215,18 @@ def resume(
         options = check_options("resume", changes)
         return dispatch.resume(
             find_run(Path.cwd(), run), options, script_words(other_args), after_dashes=True
+        )
+
+    return _result(action)
+
+
+def rerun(run: str | None = None, *, other_args: Sequence[object] = (), **options: Any) -> Result:
+    """Repeat a run from its snapshot, in a new work dir. The keywords are the options of `mimtrain rerun`."""
+    from .records.store import find_run
+
+    def action() -> Reply:
+        return dispatch.rerun(
+            find_run(Path.cwd(), run), check_options("rerun", options), script_words(other_args)
         )
 
     return _result(action)

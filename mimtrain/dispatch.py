@@ -6,12 +6,14 @@ process, which comes in at `take_over`.
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+import os
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Mapping, Sequence
+from typing import TYPE_CHECKING, ContextManager, Mapping, Sequence
 
-from .codebase.lookup import NotInstalled
+from .codebase.lookup import NotInstalled, installed_codebases
+from .codebase.sources import reading_from
 from .errors import Refusal
 from .model.options import Request
 from .model.reply import Reply
@@ -28,35 +30,20 @@ from .ui import messages
 if TYPE_CHECKING:
     from .plan.attempt_spec import ResumePoint
     from .records.run import Run
+    from .records.snapshot import Snapshot
 
 # The rest is imported where it is used, so that a dry run does not pay for it.
 
 
-def perform(request: Request, earlier: Run | None = None, taken_flags: tuple[str, ...] = ()) -> Reply:
-    """`earlier` is the run that it resumes. `taken_flags` are ours that stood on the command line."""
-    job = _prepare_or_install(request, earlier.record.trial if earlier else None)
-    note_taken_flags(job, taken_flags)
-    if needs_cpu_flag(job):
-        note("the job has no GPU, so the script gets --device cpu")
-    if request.verb.is_sweep:
-        return _perform_sweep(job)
-    if request.verb.needs_checkpoint:
-        from .supervise.tested import with_checkpoint
+def perform(request: Request, taken_flags: tuple[str, ...] = ()) -> Reply:
+    """`taken_flags` are ours that stood on the command line."""
+    tested = _run_to_test(request)
+    if not tested:
+        return _perform(request, taken_flags=taken_flags)
+    from .records.snapshot import snapshot_of
+    from .supervise.tested import request_about
 
-        job = with_checkpoint(job)
-    elif request.verb.trains:
-        job = _as_training(job, is_new=not earlier)
-    point = _check_resumable(job, earlier) if earlier else None
-    if request.dry_run:
-        env = trust_variables(job) if point or job.trusts_checkpoint else {}
-        return Reply.output(preview(job, earlier.folder if earlier else None, point, env))
-    from .supervise import admission, detach
-
-    run = admission.admit(job, earlier)
-    if request.detach:
-        detach.hand_over(job, run)
-        return Reply.output(run.id)
-    return _carry_out(job, run)
+    return _perform(request_about(tested, request), snapshot=snapshot_of(tested))
 
 
 def resume(
@@ -64,7 +51,99 @@ def resume(
 ) -> Reply:
     from .supervise.resume import resumed_request
 
-    return perform(resumed_request(run, changes, args, after_dashes), run)
+    snapshot = _own_snapshot(run) if changes.get("frozen") else None
+    return _perform(resumed_request(run, changes, args, after_dashes), earlier=run, snapshot=snapshot)
+
+
+def rerun(run: Run, changes: Mapping[str, object], args: Sequence[str] = ()) -> Reply:
+    from .supervise.resume import repeated_request
+
+    if len({attempt.snapshot for attempt in run.attempts}) > 1:
+        note(f"the code of run {run.id} changed between its attempts: this is its last attempt's")
+    return _perform(repeated_request(run, changes, args), original=run, snapshot=_own_snapshot(run))
+
+
+def _own_snapshot(run: Run) -> Snapshot:
+    from .records.snapshot import snapshot_of
+
+    snapshot = snapshot_of(run)
+    if not snapshot:
+        raise Refusal(
+            f"Run {run.id} has no snapshot of its code.", f"`mimtrain show {run.id}` has its command."
+        )
+    return snapshot
+
+
+def _run_to_test(request: Request) -> Run | None:
+    """For `test RUN`. A codebase or a script of the same name comes first."""
+    if not request.verb.needs_checkpoint or request.config or os.path.isfile(request.package):
+        return None
+    from .records.store import find_run
+
+    cwd = Path(request.cwd)
+    is_codebase = any(request.package == each.name for each in installed_codebases())
+    if is_codebase or request.package == "." or os.path.exists(cwd / request.package / "test.py"):
+        return None
+    with suppress(Refusal):
+        return find_run(cwd, request.package)
+    return None
+
+
+def _perform(
+    request: Request,
+    earlier: Run | None = None,
+    original: Run | None = None,
+    snapshot: Snapshot | None = None,
+    taken_flags: tuple[str, ...] = (),
+) -> Reply:
+    """It resumes `earlier`, or repeats `original`. With a `snapshot`, it reads and runs that code."""
+    with reading_from(snapshot.copies() if snapshot else None):
+        source = earlier or original
+        job = replace(
+            _prepare_or_install(request, source.record.trial if source else None), snapshot=snapshot
+        )
+        note_taken_flags(job, taken_flags)
+        if needs_cpu_flag(job):
+            note("the job has no GPU, so the script gets --device cpu")
+        if request.verb.is_sweep:
+            return _perform_sweep(job)
+        job = _completed(job, earlier, original)
+        point = _check_resumable(job, earlier) if earlier else None
+        if request.dry_run:
+            env = trust_variables(job) if point or job.trusts_checkpoint else {}
+            return Reply.output(preview(job, earlier.folder if earlier else None, point, env))
+        from .supervise import admission, detach
+
+        run = admission.admit(job, earlier)
+    if request.detach:
+        detach.hand_over(job, run)
+        return Reply.output(run.id, run.location)
+    with _reading_from_snapshot(run):
+        return _carry_out(job, run)
+
+
+def _reading_from_snapshot(run: Run) -> ContextManager[None]:
+    from .records.snapshot import snapshot_of
+
+    snapshot = snapshot_of(run)
+    return reading_from(snapshot.copies() if snapshot else None)
+
+
+def _completed(job: Job, earlier: Run | None, original: Run | None) -> Job:
+    """With what depends on other runs: the one to wait for, a checkpoint, and a work dir."""
+    if job.request.after:
+        from .supervise.chaining import with_forerunner
+
+        job = with_forerunner(job)
+    if job.request.verb.needs_checkpoint and not job.request.after:
+        from .supervise.tested import with_checkpoint
+
+        return with_checkpoint(job)
+    if original and job.request.verb.trains:
+        from .supervise.work_dirs import beside
+
+        job = beside(job, original)
+    return _as_training(job, is_new=not earlier) if job.request.verb.trains else job
 
 
 def take_over(folder: Path, pasted: Request | None = None) -> Reply:
@@ -82,9 +161,10 @@ def take_over(folder: Path, pasted: Request | None = None) -> Reply:
         if run.stop_request():
             run.change_state(Verdict(State.STOPPED, TERMINATED, "stopped by `mimtrain stop`"))
             return Reply(TERMINATED, f"run {run.id} was stopped")
-        request = replace(run.request(), is_batch_job=run.record.batch)
-        job = replace(prepare(request, run.record.trial), trusts_checkpoint=run.record.trusted)
-        return _carry_out(job, run)
+        with _reading_from_snapshot(run):
+            request = replace(run.request(), is_batch_job=run.record.batch)
+            job = replace(prepare(request, run.record.trial), trusts_checkpoint=run.record.trusted)
+            return _carry_out(job, run)
     except Refusal as refusal:
         if run.state.is_live:
             run.change_state(Verdict.refused(refusal))
@@ -150,19 +230,22 @@ def _check_resumable(job: Job, earlier: Run) -> ResumePoint | None:
 def _perform_sweep(job: Job) -> Reply:
     from .supervise import detach
     from .sweep import search
-    from .sweep.admission import admit_sweep
+    from .sweep.admission import admit_sweep, latest_sweep
 
     job = search.with_folder(job)
+    if job.request.frozen and not job.snapshot:
+        return _perform(job.request, snapshot=_own_snapshot(latest_sweep(job)))
     trials = search.plan(job)
     if job.request.dry_run:
         return Reply.output(search.list_commands(trials))
     sweep = admit_sweep(job, trials)
     if job.request.detach and not job.launcher.queue:  # a queue takes the trials one by one
         detach.hand_over(job, sweep)
-        return Reply.output(sweep.id)
+        return Reply.output(sweep.id, sweep.location)
     from .ui.live import sweep_display
 
-    return search.carry_out(job, sweep, trials, sweep_display)
+    with _reading_from_snapshot(sweep):
+        return search.carry_out(job, sweep, trials, sweep_display)._replace(record=sweep.location)
 
 
 def _carry_out(job: Job, run: Run) -> Reply:
@@ -178,11 +261,9 @@ def _carry_out(job: Job, run: Run) -> Reply:
     note(f"run {run.id}")
     with Signals(run.record.batch).handled() as signals, Servers() as servers:
         verdict = Supervisor(job, run, signals, servers).supervise()
-    if (
-        verdict.state is State.STOPPED
-        and not verdict.cause
-        and job.request.verb.can_resume
-        and can_resume(job)
-    ):
+    was_stopped = verdict.state is State.STOPPED and not verdict.cause and run.attempts
+    if was_stopped and job.request.verb.can_resume and can_resume(job):
         verdict = verdict._replace(next_step=f"`mimtrain resume {run.id}` continues it.")
-    return Reply(verdict.code or 0, verdict.about(f"run {run.id}"), interrupted_by=signals.stop)
+    return Reply(
+        verdict.code or 0, verdict.about(f"run {run.id}"), interrupted_by=signals.stop, record=run.location
+    )

@@ -13,8 +13,9 @@ from mimtrain.codebase.dialect import built_in_names
 from mimtrain.codebase.known import known_codebases
 
 SOURCE = ROOT / "mimtrain"
-LAYERS = """__main__ cli commands __init__ api dispatch doctor settings ui sweep supervise plan records
-    launchers diagnosis codebase devices host model folders tomlfile notes errors warm rank __version__"""
+LAYERS = """__main__ cli commands __init__ api run_info dispatch doctor settings ui sweep supervise plan
+    records launchers diagnosis codebase devices host model folders
+    tomlfile notes errors warm rank __version__"""
 
 
 def imports(*layers):

@@ -14,6 +14,8 @@ from ..ui import messages
 from ._shared import complete_package, completer, config_names, find, finish, program_of
 from ._words import sort_words
 
+ABOUT_A_RUN = ("resume", "rerun")
+
 
 class LaunchCommand(click.Command):
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
@@ -38,7 +40,7 @@ class LaunchCommand(click.Command):
 def _declared(verb: str, names: Sequence[str]) -> list[str]:
     """The flags of the script that the names lead to. Any fault is for the command itself to report."""
     with suppress(Refusal, OSError, IndexError), listening(None):
-        if verb == "resume":
+        if verb in ABOUT_A_RUN:
             request = find(names[0] if names else None).request()
             script = program_of(request.package, dialect=request.dialect).script
         else:
@@ -48,7 +50,7 @@ def _declared(verb: str, names: Sequence[str]) -> list[str]:
 
 
 def _script_help(verb: str, names: Sequence[str]) -> str:
-    if not names or verb == "resume" or (verb == "run" and len(names) < 2):
+    if not names or verb in ABOUT_A_RUN or (verb == "run" and len(names) < 2):
         return ""
     try:
         script = program_of(names[0], verb, tool=names[-1]).script

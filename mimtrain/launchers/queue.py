@@ -34,6 +34,9 @@ class Queue(Protocol):
     ) -> Iterator[tuple[str, Mapping[Path, str]]]:
         """For each submission that it takes: its id, and the id of each folder's task."""
 
+    def after_flags(self, jobs: Sequence[str]) -> list[str]:
+        """For a job that starts once these have succeeded, and is cancelled if they do not."""
+
     def cluster_of(self, job: str) -> str:
         """The one that an id names. Empty for the one that this machine submits to."""
 

@@ -24,10 +24,10 @@ from .verbs import Verb
 
 # Each is a module of mimtrain/launchers.
 LAUNCHERS = ("none", "pytorch", "slurm", "mpi", "spawn")
-LAUNCHING = ("train", "test", "run", "resume", "gridsearch")
-TRAINING = ("train", "resume", "gridsearch")
+LAUNCHING = ("train", "test", "run", "resume", "rerun", "gridsearch")
+TRAINING = ("train", "resume", "rerun", "gridsearch")
 SWEEP = ("gridsearch",)
-ONE_CALL_ONLY = ("detach", "dry_run", "yes", "reuse_work_dir", "is_batch_job")
+ONE_CALL_ONLY = ("detach", "dry_run", "yes", "reuse_work_dir", "is_batch_job", "frozen")
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,7 @@ class Request:
     args: Sequence[str]
     cwd: str
     typed: Sequence[str] = ()  # the options that did not come from settings
+    of_run: str | None = None  # the record of the run that a test is about
     is_batch_job: bool = False  # whether this process is the batch job that was submitted for it
 
     launcher: str | None = _option(
@@ -187,6 +188,21 @@ class Request:
         setting=True,
         yields=True,
     )
+    label: str | None = _option("--label", "TEXT", text, "A name for the run.", yields=True)
+    no_snapshot: bool = _flag(
+        "--no-snapshot", "Do not freeze the code and config.", setting=True, yields=True
+    )
+    frozen: bool = _flag(
+        "--frozen", "Go on with the code as it was, and not today's.", verbs=("resume", *SWEEP), yields=True
+    )
+    after: str | None = _option(
+        "--after",
+        "RUN",
+        text,
+        "Start once that run has succeeded.",
+        verbs=("train", "test", "run", "rerun"),
+        yields=True,
+    )
     no_check: bool = _flag("--no-check", "Skip the checks before the launch.")
     detach: bool = _flag("--detach", "Print the run's id and return; under Slurm, submit a batch job.")
     dry_run: bool = _flag("--dry-run", "Print the command and do nothing.")
@@ -196,15 +212,15 @@ class Request:
         "-C --checkpoint",
         "FILE",
         text,
-        "Default: the latest one of this config's latest run.",
+        "For a RUN, also best, last or a name. Default: the latest of this config's latest run.",
         verbs=("test",),
     )
     work_dir: str | None = _option(
         "--work-dir",
         "FOLDER",
         text,
-        "The sweep's folder, or where a run's has moved.",
-        verbs=("resume", *SWEEP),
+        "The sweep's folder, a rerun's, or where a run's has moved.",
+        verbs=("resume", "rerun", *SWEEP),
     )
     search_args: Sequence[str] = _option(
         "-S --search-args", "WORDS", words, "The grid, such as '--optimizer.lr 0.1 0.01'.", (), SWEEP
@@ -309,6 +325,10 @@ class Options(TypedDict, total=False):
     cold: bool
     keep_warm: float
     reuse_work_dir: bool
+    label: str
+    no_snapshot: bool
+    frozen: bool
+    after: str
     no_check: bool
     detach: bool
     dry_run: bool

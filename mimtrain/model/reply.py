@@ -14,7 +14,8 @@ class Reply(NamedTuple):
     is_output: bool = False  # a command or an id for stdout, not a verdict
     interrupted_by: StopReason | None = None
     results: SweepResults | None = None
+    record: str | None = None  # the run's folder
 
     @classmethod
-    def output(cls, text: str) -> Reply:
-        return cls(0, text, is_output=True)
+    def output(cls, text: str, record: str | None = None) -> Reply:
+        return cls(0, text, is_output=True, record=record)

@@ -18,6 +18,8 @@ SUPERVISOR = [sys.executable, "-m", "mimtrain", "supervise"]
 def batch_for(job: Job) -> Batch:
     """With the request's words, so that a pasted script, which has no record, still works."""
     flags = job.launcher.batch_flags(job.place, job.name)
+    if job.after_jobs and job.launcher.queue:
+        flags += job.launcher.queue.after_flags(job.after_jobs)
     return Batch(flags, job.request.cwd, SUPERVISOR, job.request.words())
 
 

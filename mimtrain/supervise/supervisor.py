@@ -23,9 +23,11 @@ from ..plan.attempt_spec import AttemptSpec, ResumePoint, choose_port
 from ..plan.command import build_command, own_python_path
 from ..plan.job import Job
 from ..plan.resuming import resumes_in_place, trust_variables
+from ..plan.script_words import script_words
 from ..rank.inside.witness import COLD, GROUP, TORCH
 from ..rank.slots import AttemptFolder
 from ..records import claims
+from ..records.metrics import main_result
 from ..records.outputs import Holdings
 from ..records.record import AttemptRecord
 from ..records.run import Run
@@ -33,10 +35,13 @@ from ..warm.client import Servers
 from . import retrying
 from .admission import describe
 from .attempt import Attempt
+from .chaining import await_forerunner
 from .continuation import resume_point
 from .first_import import import_once
+from .freezing import note_attempt
 from .retrying import Allowance, Facts, Retry
 from .signals import Signals
+from .tested import with_checkpoint
 from .warming import Warming
 from .work_dirs import used_refusal
 
@@ -65,13 +70,10 @@ class Supervisor:
         try:
             self.run.set_aside_space()
             describe(self.run, self.job)
-            self.run.change_state(Verdict(State.RUNNING))
             if work_dir:
                 self._claim = claims.take(work_dir, self.run)
-            if self.job.place.ranks > 1 or self.job.trial:
-                import_once(self.job.program.dialect.import_once)
             with self.run.watching_for_stop(STOP_SECONDS if self.job.place.is_on_this_host else 15):
-                verdict = self._attempts()
+                verdict = self._await_turn() or self._attempts()
         except (Refusal, OSError) as error:
             verdict = Verdict.refused(as_refusal(error))
         except RuntimeError as error:
@@ -85,6 +87,16 @@ class Supervisor:
             verdict = self._requeue(verdict)
         if work_dir and not verdict.state.is_live:
             claims.release(work_dir, self.run)
+        return verdict
+
+    def _await_turn(self) -> Verdict | None:
+        """The verdict of a run that never gets it."""
+        if not self.job.request.after or self.run.attempts:
+            return None
+        verdict = await_forerunner(self.job, self.run, self.signals)
+        if not verdict and self.job.request.verb.needs_checkpoint:
+            self.job = with_checkpoint(self.job)
+            describe(self.run, self.job)
         return verdict
 
     def _requeue(self, verdict: Verdict) -> Verdict:
@@ -104,6 +116,9 @@ class Supervisor:
 
     def _attempts(self) -> Verdict:
         job, run = self.job, self.run
+        run.change_state(Verdict(State.RUNNING))
+        if job.place.ranks > 1 or job.trial:
+            import_once(job.program.dialect.import_once)
         holdings = Holdings(run)
         holdings.seal()
         run.is_supervised_here = True
@@ -136,6 +151,7 @@ class Supervisor:
                 note("the port was taken: trying another")
                 continue
             if not retry:
+                run.record.result = None if self.is_quiet else main_result(holdings)
                 return verdict
             left = left._replace(restarts=left.restarts - 1)
             most = job.request.max_restarts
@@ -203,15 +219,18 @@ class Supervisor:
         warming = Warming(job, self.servers, env)
         folder = self._prepare_folder(number, command)
         holdings.note_start_of(number)
+        words = script_words(job, spec)
         entry = AttemptRecord(
             started=time.time(),
             command=command.processes[0].argv,
             env={**command.env, "PYTHONPATH": os.pathsep.join(own_python_path(job))},
             ranks=command.ranks,
+            arguments=[*words.before[2:], *words.after],
             resumed_from=str(point.path) if point and point.path else None,
             start=f"cold: {warming.why_cold}" if warming.why_cold else "",
         )
         run.attempts.append(entry)
+        note_attempt(run)
         run.save()
         attempt = Attempt(job, command, run, folder, self.signals, self.is_quiet)
         evidence = attempt.carry_out(env, warming.address, self._note_progress)
@@ -242,6 +261,7 @@ class Supervisor:
         before = entry.encode()
         entry.start = entry.start or min((report.start for report in reports if report.start), default="")
         entry.slurm_job = evidence.job
+        entry.gpus = {report.node or report.host: report.gpus for report in reports if report.has_keeper}
         entry.made_work_dir = bool(run.work_dir and run.work_dir.is_dir())
         may_be_queued = self.job.launcher.queue is not None and not self.queue
         is_queued = may_be_queued and not any(report.has_keeper for report in reports)

@@ -10,10 +10,11 @@ from typing import Iterator
 from ..codebase.arguments import Arguments, spelt
 from ..codebase.merging import merged
 from ..errors import Refusal
+from ..model.options import Request
 from ..notes import listening, note
 from ..plan.job import Job, prepare
 from ..plan.resuming import loaded_paths, trust_variables
-from ..records import checkpoints
+from ..records.choosing import all_checkpoints, best_checkpoints, latest_checkpoint
 from ..records.outputs import Holdings
 from ..records.run import Run
 from ..records.store import all_runs
@@ -52,17 +53,54 @@ def _latest_of_config(job: Job) -> tuple[Run, Path]:
     for run in all_runs(job.cwd):
         config = run.record.config
         if run.record.verb.can_resume and config and run.cwd / config == job.config:
-            holdings = Holdings(run)
-            whole = checkpoints.latest(holdings.own_series(), holdings.targets).whole
-            if whole:
-                return run, whole.path
+            latest = latest_checkpoint(Holdings(run))
+            if latest:
+                return run, latest
     raise Refusal(f"No run of {job.stem} in this folder has left a checkpoint.", "Give one with -C FILE.")
+
+
+def request_about(run: Run, request: Request) -> Request:
+    """For `test RUN`."""
+    if not run.record.verb.can_resume:
+        raise Refusal(
+            f"{run.id} is a `{run.record.verb}`, which has no checkpoint of its own.",
+            "Name a training run or a trial.",
+        )
+    own = run.request()
+    config = str(run.cwd / run.record.config) if run.record.config else None
+    return replace(
+        request,
+        package=own.package,
+        config=config,
+        cwd=own.cwd,
+        dialect=request.dialect or own.dialect,
+        of_run=run.location,
+    )
+
+
+def _checkpoint_of(run: Run, name: str) -> Path:
+    holdings = Holdings(run)
+    every = [each.path for each in all_checkpoints(holdings)]
+    if name == "last":
+        found = list(filter(None, [latest_checkpoint(holdings)]))
+    elif name == "best":
+        found = best_checkpoints(holdings)
+    else:
+        found = [path for path in every if name in (path.name, path.stem) or path == run.cwd / name]
+    if len(found) != 1:
+        names = ", ".join(path.name for path in (found or every)[-10:]) or "none"
+        raise Refusal(f"Run {run.id} has no one checkpoint that is `{name}`.", f"Give -C one of: {names}.")
+    return found[0]
 
 
 def with_checkpoint(job: Job) -> Job:
     given = job.request.checkpoint
     run: Run | None
-    if not given:
+    if job.request.of_run:
+        run = Run.load(job.request.of_run)
+        job = replace(job, request=replace(job.request, checkpoint=str(_checkpoint_of(run, given or "last"))))
+        note(f"checkpoint {job.request.checkpoint}")
+    elif not given:
         run, latest = _latest_of_config(job)
         note(f"checkpoint {latest}, from the latest run of this config")
         job = replace(job, request=replace(job.request, checkpoint=str(latest)))
@@ -112,7 +150,7 @@ def _with_settings_of(run: Run, job: Job) -> Job:
     note(f"with the settings of run {run.id}: {' '.join([*before, *after])}")
     request = replace(job.request, args=merged(job.program, [*before, *after], job.request.args))
     with listening(None):
-        return prepare(request)
+        return replace(prepare(request), snapshot=job.snapshot, after_jobs=job.after_jobs)
 
 
 def _overrides(trained: Job, run: Run) -> dict[str, str]:

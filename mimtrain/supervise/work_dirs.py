@@ -36,6 +36,16 @@ def _fresh_sibling(folder: Path) -> Path:
     return next(path for path in siblings if not os.path.lexists(path) and not claims.is_claimed(path))
 
 
+def beside(job: Job, original: Run) -> Job:
+    """For a rerun, in a new work dir."""
+    folder = original.work_dir
+    if job.request.work_dir or not folder or not job.arguments().can_set("work_dir"):
+        return job
+    sibling = _fresh_sibling(folder if folder != job.cwd else job.cwd / "rerun")
+    note(f"work dir {os.path.relpath(sibling, job.cwd)}")
+    return replace(job, request=replace(job.request, work_dir=str(sibling)))
+
+
 def with_fresh_work_dir(job: Job) -> Job:
     """For a script that would name a folder by the time: named here, it is known, and one for all ranks."""
     pattern = job.program.dialect.fresh_work_dir

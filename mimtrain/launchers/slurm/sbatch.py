@@ -66,6 +66,10 @@ class Sbatch:
             number, *cluster = job.partition(";")
             yield job, {folder: f"{number}_{index}{''.join(cluster)}" for index, folder in enumerate(part, 1)}
 
+    def after_flags(self, jobs: Sequence[str]) -> list[str]:
+        numbers = ":".join(job.partition(";")[0] for job in jobs)
+        return [f"--dependency=afterok:{numbers}", "--kill-on-invalid-dep=yes"]
+
     def cluster_of(self, job: str) -> str:
         return client.cluster_of(job)
 
