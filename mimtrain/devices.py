@@ -110,3 +110,25 @@ def torch_surely_has_none() -> bool:
         return False
     has_uncounted = glob.glob("/dev/nv*gpu*") or os.path.exists("/dev/dxg")  # Jetson, WSL
     return not builds or (sys.platform == "linux" and not has_uncounted and not glob.glob(kind.files))
+
+
+def _nvidia_table(query: str) -> list[list[str]]:
+    if accelerator().name != "nvidia" or not shutil.which("nvidia-smi"):
+        return []
+    answer = ask(["nvidia-smi", query, "--format=csv,noheader,nounits"], 10)
+    rows = [line.split(", ", query.count(",")) for line in answer.stdout.splitlines()]
+    return [row for row in rows if len(row) > query.count(",")]
+
+
+def memory_by_device() -> dict[str, str]:
+    """By index and by UUID. Only NVIDIA's tool is asked, here and for programs."""
+    rows = _nvidia_table("--query-gpu=index,uuid,memory.used,memory.total")
+    return {name: f"{used}/{total} MiB" for index, uuid, used, total in rows for name in (index, uuid)}
+
+
+def programs_by_device() -> dict[str, str]:
+    """One that computes on each, by index and by UUID."""
+    rows = _nvidia_table("--query-compute-apps=gpu_uuid,pid,process_name")
+    programs = {uuid: f"{os.path.basename(name)} (pid {pid})" for uuid, pid, name in rows}
+    indexes = _nvidia_table("--query-gpu=index,uuid") if programs else []
+    return {**programs, **{index: programs[uuid] for index, uuid in indexes if uuid in programs}}

@@ -39,7 +39,9 @@ class Lab:
         self.python = sys.executable
         self.mark = uuid.uuid4().hex
         self.env = {name: value for name, value in os.environ.items() if not FOREIGN.match(name)}
-        self.env.update(LAB_MARK=self.mark, CUDA_VISIBLE_DEVICES="", PYTHONPATH=str(self.site))
+        self.env.update(
+            LAB_MARK=self.mark, MIMTRAIN_MACHINE=self.mark, CUDA_VISIBLE_DEVICES="", PYTHONPATH=str(self.site)
+        )
         self.env.update({f"XDG_{kind}_HOME": str(folder / kind) for kind in ("CONFIG", "STATE", "CACHE")})
 
     def __truediv__(self, name):

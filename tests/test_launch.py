@@ -35,7 +35,7 @@ def test_every_launcher_gives_the_same_words_and_each_rank_its_identity(lab, toy
         assert probe["python"] == sys.executable
         assert str(lab.folder) in probe["path"]
         assert not [entry for entry in probe["path"] if "startup" in entry]
-        assert not [name for name in probe["env"] if name.startswith("MIMTRAIN")]
+        assert not [name for name in probe["env"] if name.startswith("MIMTRAIN") and "MACHINE" not in name]
         assert 20000 <= int(probe["env"]["MASTER_PORT"]) <= 30000
         assert probe["env"]["MASTER_ADDR"] == found[0]["env"]["MASTER_ADDR"]
         assert probe["env"].get("WORLD_SIZE") == ("2" if launcher else None)

@@ -30,6 +30,8 @@ class Placement:
     gpus: int = 0
     on_cpu: bool = False
     devices: Sequence[str] = ()
+    pool: Sequence[str] = ()  # of this machine's devices, any of which could take their place
+    leases: Sequence[str] = ()  # the names under which `devices` are held
     narrowed: bool = False  # whether the ranks see only `devices`
     master_addr: str | None = None  # None where only the tasks can know it
     first_rank: int = 0  # of those that this mimtrain starts

@@ -36,6 +36,7 @@ class Joined(Launcher):
             master_addr=master,
             first_rank=outer.number,
             is_partial=True,
+            pool=(),
             threads=None if outer.source else here.threads,
         )
 

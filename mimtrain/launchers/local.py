@@ -56,6 +56,7 @@ def place_here(
         gpus=len(devices),
         on_cpu=on_cpu,
         devices=devices,
+        pool=pool if dialect.sets_cuda_devices else (),
         narrowed=dialect.sets_cuda_devices and hides_others,
         master_addr=request.master_addr or LOOPBACK,
         threads=max(1, usable_cores() // ranks) if ranks > 1 or core_quota() else None,

@@ -109,6 +109,8 @@ def _environment(job: Job, attempt: AttemptSpec) -> dict[str, str]:
     env = {"PYTHONPATH": os.pathsep.join(path)}
     if place.narrowed:
         env.update(accelerator().showing(place.devices))
+    elif place.pool and list(place.devices) != list(place.pool)[: len(place.devices)]:
+        env.update(accelerator().showing(list(dict.fromkeys([*place.devices, *place.pool]))))  # its own first
     defaults = {"OMP_NUM_THREADS": str(place.threads)} if place.threads else {}
     if LINUX and place.ranks > 1 and place.master_addr == LOOPBACK and not place.is_partial:
         defaults.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")

@@ -14,6 +14,7 @@ import time
 from contextlib import suppress
 
 from . import FOLDER, system
+from .leases import hold_too
 from .link import Link, Streams, readable
 from .messages import News, Order, Signal, Spawn
 from .slots import AttemptFolder, wake_keepers
@@ -112,6 +113,7 @@ class _Holder:
         self.sent: set[int] = set()
         self.heard_at: dict[int, float] = {}
         self.output = streams.readers
+        self.leases = hold_too(list(spawn.leases))
         nothing = os.open(os.devnull, os.O_RDWR)
         for descriptor in [0, 1, 2, streams.stdin, *streams.written()]:
             os.dup2(nothing, descriptor)

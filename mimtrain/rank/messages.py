@@ -84,6 +84,7 @@ class Instructions(Message):
     relays: Sequence[Relay] = ()
     work_dir: str = ""
     mark: Mark | None = None  # to leave there
+    leases: Sequence[str] = ()
     frozen: str = ""  # where the script finds its snapshot
 
     READERS = {
@@ -115,6 +116,7 @@ class Spawn(Message):
     linger: float = 0
     nohup: bool = False
     umask: int | None = None
+    leases: Sequence[str] = ()  # for its holder to keep
 
 
 class Signal(Message):

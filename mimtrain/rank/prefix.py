@@ -64,6 +64,7 @@ def keep(words: list[str]) -> int:
         grace=instructions.grace,
         linger=instructions.linger,
         nohup=instructions.nohup,
+        leases=instructions.leases,
     )
     return Keeper(rank, instructions).run(spawn)
 

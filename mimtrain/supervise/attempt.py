@@ -28,6 +28,7 @@ from .signals import Signals
 from .stopping import Action, Course, Limits, Phase, Sight
 
 TICK_SECONDS = 2
+PRUNING_TICK_SECONDS = 0.25
 STACK_SECONDS = 3
 LAST_REPORT_SECONDS = 2
 IDLE_TICKS = 100  # a second, as Linux counts
@@ -75,7 +76,9 @@ class Attempt:
                 self._wait()
                 self._steer()
                 if time.monotonic() > next_tick:
-                    next_tick = time.monotonic() + TICK_SECONDS
+                    next_tick = time.monotonic() + (
+                        PRUNING_TICK_SECONDS if self.job.request.prune else TICK_SECONDS
+                    )
                     tick(self.evidence())
             self.folder.hurry()
             self._await_last_reports()
@@ -115,6 +118,7 @@ class Attempt:
             parent=os.getpid() if self.command.direct else None,
             server=server,
             route=self.command.route,
+            leases=self.job.place.leases,
         )
         if self.job.claimed_work_dir and not self.job.shares_work_dir:
             instructions.work_dir = str(self.job.claimed_work_dir)

@@ -7,8 +7,9 @@ import re
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Callable
 
 from ..diagnosis.evidence import Evidence
 from ..diagnosis.judge import judge
@@ -35,13 +36,14 @@ from ..warm.client import Servers
 from . import retrying
 from .admission import describe
 from .attempt import Attempt
-from .chaining import await_forerunner
 from .continuation import resume_point
 from .first_import import import_once
 from .freezing import note_attempt
+from .leasing import Holding
 from .retrying import Allowance, Facts, Retry
 from .signals import Signals
 from .tested import with_checkpoint
+from .waiting import await_devices, await_forerunner, stopped_before_start
 from .warming import Warming
 from .work_dirs import used_refusal
 
@@ -56,6 +58,8 @@ class Supervisor:
     signals: Signals
     servers: Servers
     is_quiet: bool = False  # for a trial beside others: nothing goes to the console
+    on_tick: Callable[[], None] | None = None  # while the ranks run
+    _holding: Holding | None = None
     _beat_at: float = 0
     _claim: Path | None = None
 
@@ -74,6 +78,9 @@ class Supervisor:
                 self._claim = claims.take(work_dir, self.run)
             with self.run.watching_for_stop(STOP_SECONDS if self.job.place.is_on_this_host else 15):
                 verdict = self._await_turn() or self._attempts()
+                request = self.run.stop_request()
+            if verdict.state is State.STOPPED and request and request.pruned:
+                verdict = Verdict(State.PRUNED, 0, request.pruned)
         except (Refusal, OSError) as error:
             verdict = Verdict.refused(as_refusal(error))
         except RuntimeError as error:
@@ -82,6 +89,8 @@ class Supervisor:
                 raise
             verdict = Verdict.refused(Refusal(f"A limit was reached: {error}.", cause.next_step))
         finally:
+            if self._holding:
+                self._holding.release()
             self.run.change_state(verdict)
         if verdict.state is State.PENDING:
             verdict = self._requeue(verdict)
@@ -91,13 +100,21 @@ class Supervisor:
 
     def _await_turn(self) -> Verdict | None:
         """The verdict of a run that never gets it."""
-        if not self.job.request.after or self.run.attempts:
-            return None
-        verdict = await_forerunner(self.job, self.run, self.signals)
-        if not verdict and self.job.request.verb.needs_checkpoint:
-            self.job = with_checkpoint(self.job)
-            describe(self.run, self.job)
-        return verdict
+        if self.job.request.after and not self.run.attempts:
+            verdict = await_forerunner(self.job, self.run, self.signals)
+            if verdict:
+                return verdict
+            if self.job.request.verb.needs_checkpoint:
+                self.job = with_checkpoint(self.job)
+                describe(self.run, self.job)
+        place = self.job.place
+        if place.pool and place.devices and not place.leases:
+            self._holding = await_devices(self.job, self.run, self.signals)
+            if self._holding:
+                self.job = replace(
+                    self.job, place=replace(place, devices=self._holding.devices, leases=self._holding.names)
+                )
+        return stopped_before_start(self.signals) if self.signals.stop or self.run.stop_request() else None
 
     def _requeue(self, verdict: Verdict) -> Verdict:
         assert self.queue
@@ -268,6 +285,8 @@ class Supervisor:
         state = State.PENDING if is_queued else State.RUNNING
         if state is not run.state or entry.encode() != before:
             run.change_state(Verdict(state))
+        if self.on_tick and not entry.ended:
+            self.on_tick()
         if time.monotonic() - self._beat_at > HEARTBEAT_SECONDS:
             self._beat_at = time.monotonic()
             run.heartbeat()

@@ -1,4 +1,4 @@
-"""--after: a run that starts once another has succeeded."""
+"""What a run may wait for before it starts: another run's success, and free devices."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from ..plan.job import Job
 from ..records.observer import Observer
 from ..records.run import Run
 from ..records.store import find_run
+from .leasing import Claimant, Holding
 from .signals import Signals
 
 
@@ -42,9 +43,7 @@ def await_forerunner(job: Job, run: Run, signals: Signals) -> Verdict | None:
         first.reload()
         state = observer.status(first).state
         if signals.stop or run.stop_request():
-            return Verdict(
-                State.STOPPED, (signals.stop or StopReason.REQUEST).exit_code, "stopped before it started"
-            )
+            return stopped_before_start(signals)
         if not state.is_live:
             return (
                 None
@@ -53,3 +52,28 @@ def await_forerunner(job: Job, run: Run, signals: Signals) -> Verdict | None:
             )
         run.heartbeat()
         time.sleep(0.5)
+
+
+def await_devices(job: Job, run: Run, signals: Signals) -> Holding | None:
+    """None if it is stopped first."""
+    claimant = Claimant(run.id, job.place.pool, len(job.place.devices))
+    if not job.request.queue:
+        holding = claimant.take_now(run.id, job.place.pool)
+        if holding.shared_with:
+            note(f"sharing {'; '.join(holding.shared_with)}; --queue would wait")
+        return holding
+    while not (signals.stop or run.stop_request()):
+        turn = claimant.take_in_turn(run.id, job.place.pool)
+        if turn:
+            return turn
+        if claimant.reason != run.record.verdict:
+            note(f"waiting: {claimant.reason}")
+            run.change_state(Verdict(State.PENDING, headline=claimant.reason))
+        run.heartbeat()
+        time.sleep(0.25)
+    claimant.leave_queue()
+    return None
+
+
+def stopped_before_start(signals: Signals) -> Verdict:
+    return Verdict(State.STOPPED, (signals.stop or StopReason.REQUEST).exit_code, "stopped before it started")
