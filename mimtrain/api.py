@@ -186,11 +186,20 @@ def gridsearch(
     max_jobs: int | None = None,
     metric: str | None = None,
     rank_by: str | None = None,
+    prune: bool = False,
+    no_prune: bool = False,
     yes: bool = False,
     **options: Unpack[Options],
 ) -> Result:
     """Run a grid, repeats or both. The message holds the ranking."""
     return _launch("gridsearch", locals())
+
+
+def tune(
+    package: Name, config: Name | None = None, *, other_args: Sequence[object] = (), **options: Any
+) -> Result:
+    """Search ranges. The keywords are the options of `mimtrain tune`."""
+    return _launch("tune", locals())
 
 
 def resume(

@@ -132,7 +132,7 @@ def _reading_from_snapshot(run: Run) -> ContextManager[None]:
 def _completed(job: Job, earlier: Run | None, original: Run | None) -> Job:
     """With what depends on other runs: the one to wait for, a checkpoint, and a work dir."""
     if job.request.after:
-        from .supervise.chaining import with_forerunner
+        from .supervise.waiting import with_forerunner
 
         job = with_forerunner(job)
     if job.request.verb.needs_checkpoint and not job.request.after:
@@ -237,7 +237,7 @@ def _perform_sweep(job: Job) -> Reply:
         return _perform(job.request, snapshot=_own_snapshot(latest_sweep(job)))
     trials = search.plan(job)
     if job.request.dry_run:
-        return Reply.output(search.list_commands(trials))
+        return Reply.output(search.list_commands(job.request, trials))
     sweep = admit_sweep(job, trials)
     if job.request.detach and not job.launcher.queue:  # a queue takes the trials one by one
         detach.hand_over(job, sweep)
@@ -260,7 +260,12 @@ def _carry_out(job: Job, run: Run) -> Reply:
 
     note(f"run {run.id}")
     with Signals(run.record.batch).handled() as signals, Servers() as servers:
-        verdict = Supervisor(job, run, signals, servers).supervise()
+        if job.trial:
+            from .sweep.trial_run import supervise_trial, with_point
+
+            verdict = supervise_trial(Supervisor(with_point(job, run), run, signals, servers))
+        else:
+            verdict = Supervisor(job, run, signals, servers).supervise()
     was_stopped = verdict.state is State.STOPPED and not verdict.cause and run.attempts
     if was_stopped and job.request.verb.can_resume and can_resume(job):
         verdict = verdict._replace(next_step=f"`mimtrain resume {run.id}` continues it.")

@@ -53,7 +53,15 @@ def test_what_runs_beside_a_script_needs_only_the_standard_library():
 
 
 @pytest.mark.parametrize(
-    "policy", ["supervise/stopping", "supervise/going_on", "supervise/retrying", "launchers/slurm/endings"]
+    "policy",
+    [
+        "supervise/stopping",
+        "supervise/going_on",
+        "supervise/turns",
+        "sweep/halving",
+        "supervise/retrying",
+        "launchers/slurm/endings",
+    ],
 )
 def test_policies_touch_no_process_clock_or_file(policy):
     source = (SOURCE / f"{policy}.py").read_text()

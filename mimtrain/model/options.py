@@ -24,9 +24,10 @@ from .verbs import Verb
 
 # Each is a module of mimtrain/launchers.
 LAUNCHERS = ("none", "pytorch", "slurm", "mpi", "spawn")
-LAUNCHING = ("train", "test", "run", "resume", "rerun", "gridsearch")
-TRAINING = ("train", "resume", "rerun", "gridsearch")
-SWEEP = ("gridsearch",)
+LAUNCHING = ("train", "test", "run", "resume", "rerun", "gridsearch", "tune")
+TRAINING = ("train", "resume", "rerun", "gridsearch", "tune")
+SWEEP = ("gridsearch", "tune")
+TUNE = ("tune",)
 ONE_CALL_ONLY = ("detach", "dry_run", "yes", "reuse_work_dir", "is_batch_job", "frozen")
 
 
@@ -116,7 +117,11 @@ class Request:
         setting=True,
     )
     gpus: int | None = _option(
-        "-G --gpus", "N", gpu_count, "GPUs, one rank each; 0 hides them all. Default: 1.", setting=True
+        "-G --gpus",
+        "N",
+        gpu_count,
+        "GPUs, one rank each; 0 hides them all. Without it, one process sees them all, a free one first.",
+        setting=True,
     )
     nproc: int | None = _option("--nproc", "N", whole(1), "Ranks, where that is not the GPU count.")
     nproc_per_node: str | None = _option(
@@ -188,6 +193,9 @@ class Request:
         setting=True,
         yields=True,
     )
+    queue: bool = _flag(
+        "--queue", "Wait until enough of this machine's GPUs are free.", setting=True, yields=True
+    )
     label: str | None = _option("--label", "TEXT", text, "A name for the run.", yields=True)
     no_snapshot: bool = _flag(
         "--no-snapshot", "Do not freeze the code and config.", setting=True, yields=True
@@ -243,6 +251,18 @@ class Request:
         "last",
         SWEEP,
         yields=True,
+    )
+
+    prune: bool = _flag(
+        "--prune", "Stop trials that fall behind. The default for tune.", verbs=SWEEP, yields=True
+    )
+    no_prune: bool = _flag("--no-prune", "Run every trial to its end.", verbs=SWEEP, yields=True)
+    trials: int = _option("--trials", "N", whole(1, 10_000), "Points to try.", 20, TUNE, yields=True)
+    sampler: str = _option(
+        "--sampler", "random|tpe", one_of(("random", "tpe")), "What proposes them.", "tpe", TUNE, yields=True
+    )
+    sampler_seed: int = _option(
+        "--sampler-seed", "N", whole(0), "The sampler's seed. Default: 0.", 0, TUNE, yields=True
     )
 
     def stored(self) -> dict[str, object]:
@@ -325,6 +345,7 @@ class Options(TypedDict, total=False):
     cold: bool
     keep_warm: float
     reuse_work_dir: bool
+    queue: bool
     label: str
     no_snapshot: bool
     frozen: bool

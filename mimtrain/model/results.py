@@ -16,6 +16,7 @@ class TrialResult(Message):
     state: State
     exit_code: int | None
     value: float | None
+    step: float | None  # of a pruned one's value
     work_dir: str | None
 
 
@@ -27,6 +28,9 @@ class PointResult(Message):
     succeeded: int
     failed: int
     unfinished: int
+    pruned: int
+    early_value: float | None  # of those that were pruned, which is never ranked
+    pruned_at: float | None  # the step of that value
 
 
 class SweepResults(Message):

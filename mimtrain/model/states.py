@@ -11,6 +11,7 @@ class State(str, Enum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     STOPPED = "stopped"
+    PRUNED = "pruned"  # by its sweep, for falling behind
     LOST = "lost"
     UNKNOWN = "unknown"  # only ever observed: its cluster cannot be asked
 

@@ -13,6 +13,7 @@ class Trial(Message):
     repeat: int | None = None
     work_dir: str | None = None  # None for a script that cannot be given one
     config_digest: str = ""
+    number: int | None = None  # of a point that is sampled. `point` is empty until the trial's turn comes.
 
     def label(self) -> str:
         """Such as `lr=0.1 seed=2`."""

@@ -10,6 +10,7 @@ class Verb(str, Enum):
     TEST = "test"
     RUN = "run"
     GRIDSEARCH = "gridsearch"
+    TUNE = "tune"
 
     def __str__(self) -> str:
         return str(self.value)
@@ -17,11 +18,15 @@ class Verb(str, Enum):
     @property
     def trains(self) -> bool:
         """Whether it starts the training script, and so owns a work dir."""
-        return self in (Verb.TRAIN, Verb.GRIDSEARCH)
+        return self in (Verb.TRAIN, Verb.GRIDSEARCH, Verb.TUNE)
 
     @property
     def is_sweep(self) -> bool:
-        return self is Verb.GRIDSEARCH
+        return self in (Verb.GRIDSEARCH, Verb.TUNE)
+
+    @property
+    def samples_points(self) -> bool:
+        return self is Verb.TUNE
 
     @property
     def can_resume(self) -> bool:

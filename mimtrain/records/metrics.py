@@ -34,7 +34,8 @@ class Range(NamedTuple):
 class Curve:
     """Evenly thinned, so that its memory does not grow with the log."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: float = CURVE_POINTS) -> None:
+        self.most = most
         self.points: list[tuple[float, float]] = []
         self.count = 0
         self._stride = 1
@@ -42,7 +43,7 @@ class Curve:
     def extend(self, values: Sequence[Any], steps: Sequence[Any]) -> None:
         before = self.count
         self.count += len(values)
-        while self.count // self._stride >= CURVE_POINTS:
+        while self.count // self._stride >= self.most:
             self.points = self.points[1::2]
             self._stride *= 2
         for index in range(-(before + 1) % self._stride, len(values), self._stride):
@@ -65,7 +66,11 @@ def _shape(row: Row) -> tuple[Any, ...]:
 
 class Metrics:
     def __init__(
-        self, rows: Iterable[Row], preferred: Sequence[str] = (), source: Source = Source.FILES
+        self,
+        rows: Iterable[Row],
+        preferred: Sequence[str] = (),
+        source: Source = Source.FILES,
+        whole_curve: str = "",
     ) -> None:
         """`preferred` are the dialect's, as NAME[:min|:max]."""
         self.source = source
@@ -73,7 +78,7 @@ class Metrics:
         self.ranges: dict[str, Range] = {}
         self.validation: list[str] = []
         self.loss = Curve()
-        self.curves: dict[str, Curve] = {}
+        self.curves = {whole_curve: Curve(math.inf)} if whole_curve else {}
         self.step: float | None = None
         # A column at a time, which is five times as fast as a value at a time.
         for (mode, *names), alike in itertools.groupby(rows, _shape):
@@ -102,7 +107,7 @@ class Metrics:
             return
         if name not in self.ranges and (is_validation or is_held_out(name)):
             self.validation.append(name)
-        if name not in self.ranges and len(self.curves) < MOST_CURVES and is_result(name):
+        if name not in self.curves and len(self.curves) < MOST_CURVES and is_result(name):
             self.curves[name] = Curve()
         known = self.ranges.get(name, Range())
         # NaN never wins a comparison, so it must not come first.
@@ -162,11 +167,15 @@ class Metrics:
 
 
 def run_metrics(
-    run: Run, last_bytes: int = 0, attempt: int | None = None, holdings: Holdings | None = None
+    run: Run,
+    last_bytes: int = 0,
+    attempt: int | None = None,
+    holdings: Holdings | None = None,
+    whole_curve: str = "",
 ) -> Metrics:
     """`last_bytes` of each log are enough for a live view. `attempt` keeps to the logs that it wrote."""
     logged, printed = _sources(holdings or Holdings(run), last_bytes, attempt)
-    return _better(run, logged, printed)
+    return _better(run, logged, printed, whole_curve)
 
 
 def _sources(holdings: Holdings, last_bytes: int, attempt: int | None) -> tuple[Iterable[Row], Iterable[Row]]:
@@ -187,11 +196,16 @@ def _sources(holdings: Holdings, last_bytes: int, attempt: int | None) -> tuple[
     return itertools.chain.from_iterable(map(read_rows, logs)), printed
 
 
-def _better(run: Run, logged_rows: Iterable[Row], output_rows: Iterable[Row]) -> Metrics:
-    logged, patterns = Metrics(logged_rows, run.record.metrics), run.record.patterns.printed
+def _better(run: Run, logged_rows: Iterable[Row], output_rows: Iterable[Row], whole_curve: str) -> Metrics:
+    logged, patterns = (
+        Metrics(logged_rows, run.record.metrics, Source.FILES, whole_curve),
+        run.record.patterns.printed,
+    )
     if logged.names() and not patterns:
         return logged
-    printed = Metrics(output_rows, run.record.metrics, Source.PATTERN if patterns else Source.OUTPUT)
+    printed = Metrics(
+        output_rows, run.record.metrics, Source.PATTERN if patterns else Source.OUTPUT, whole_curve
+    )
     return printed if printed.ranges else logged
 
 

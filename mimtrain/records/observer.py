@@ -148,7 +148,11 @@ class Observer:
         return status._replace(log=str(run.supervisor_log))
 
     def _of_trials(self, sweep: Run) -> Verdict:
-        states = {self.status(trial).state for trial in sweep.trials()}
+        states = {
+            self.status(trial).state
+            for trial in sweep.trials()
+            if sweep.stop_request() or not trial.is_settled
+        }
         for state in SWEEP_STATES:
             if state in states:
                 return Verdict(state, None if state.is_live else 1)

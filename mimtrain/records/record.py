@@ -106,6 +106,7 @@ class RunRecord(Message):
 
 class StopRequest(Message):
     now: bool  # without time to save
+    pruned: str = ""  # why, if it is its sweep that asks
 
 
 class Submission(Message):

@@ -115,6 +115,12 @@ class Run:
         return self.record.trial
 
     @property
+    def is_settled(self) -> bool:
+        """For a trial: whether it has ended in a way that lets its sweep succeed."""
+        was_asked = self.state is State.STOPPED and self.stop_request() is not None
+        return was_asked or self.state in (State.SUCCEEDED, State.PRUNED)
+
+    @property
     def label(self) -> str | None:
         return self.record.request.get("label")
 
@@ -189,9 +195,9 @@ class Run:
             self._stop.let_go()
             self._stop = None
 
-    def ask_to_stop(self, now: bool) -> bool:
+    def ask_to_stop(self, now: bool, pruned: str = "") -> bool:
         """From any host. False if the request could not be written."""
-        return self._slot("stop").write(StopRequest(now=now).encode())
+        return self._slot("stop").write(StopRequest(now=now, pruned=pruned).encode())
 
     def submission(self) -> Submission | None:
         slot = self._slot("job")

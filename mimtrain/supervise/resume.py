@@ -30,7 +30,7 @@ def repeated_request(run: Run, changes: Mapping[str, Any], args: Sequence[str]) 
 
 
 def _own_request(run: Run) -> Request:
-    request = run.request()
+    request = replace(run.request(), prune=False)  # a trial that is asked for by hand runs to its end
     if run.record.trial and request.gpus is None and not named(run.record.launcher).queue:
         return replace(request, gpus=1)  # its devices are the sweep's whole pool
     return request

@@ -12,12 +12,15 @@ from typing import Mapping, Sequence
 
 from ..codebase.arguments import unknown_spelling
 from ..errors import Refusal
+from ..model.options import Request
 from ..model.trial import Trial
 from ..model.verbs import Verb
 from ..notes import listening, note
 from ..plan.job import Job, prepare
 from ..records.metric_names import split_goal
+from . import space
 from .axes import EXAMPLE, check_axis, parse_axes
+from .sampling import require_optuna
 
 MOST_TRIALS = 10_000
 LONGEST_NAME = 80
@@ -26,7 +29,7 @@ LONGEST_NAME = 80
 def make_trials(job: Job) -> dict[str, Job]:
     """By a key that is the same for the same training, so that a rerun repeats nothing."""
     axes = parse_axes(job.request.search_args)
-    _check_size(axes, job.request.repeats)
+    _check_size(axes, job.request)
     _check_metric(job)
     config_key = next(filter(job.program.is_config_flag, axes), "")
     by_config = {name: _with_config(job, name) for name in axes.get(config_key, ())} or {"": job}
@@ -39,14 +42,25 @@ def make_trials(job: Job) -> dict[str, Job]:
     digests = {name: each.config_digest for name, each in by_config.items()}
     trainings = {name: _as_training(each) for name, each in by_config.items()}
     trials = {}
-    for chosen in itertools.product(*axes.values()):
-        point = dict(zip(axes, chosen))
+    for point, number in _points(job.request, axes, config_key):
         config = point.get(config_key, "")
+        identity = (
+            sorted(point.items())
+            if number is None
+            else [axes, job.request.sampler, job.request.sampler_seed, number]
+        )
         for repeat, seed in enumerate(seeds):
             digest = shared.copy()
-            digest.update(json.dumps([digests[config], sorted(point.items()), seed, repeat]).encode())
+            digest.update(json.dumps([digests[config], identity, seed, repeat]).encode())
             key = digest.hexdigest()[:10]
-            trial = Trial(point=point, seed=seed, repeat=None, work_dir=None, config_digest=digests[config])
+            trial = Trial(
+                point=point,
+                seed=seed,
+                repeat=None,
+                work_dir=None,
+                config_digest=digests[config],
+                number=number,
+            )
             if job.request.repeats:
                 trial.repeat = repeat
             if has_folders:
@@ -55,10 +69,27 @@ def make_trials(job: Job) -> dict[str, Job]:
     return trials
 
 
-def _check_size(axes: Mapping[str, Sequence[str]], repeats: int | None) -> None:
-    if not axes and not repeats:
+def _points(
+    request: Request, axes: Mapping[str, Sequence[str]], config_key: str
+) -> list[tuple[dict[str, str], int | None]]:
+    """A grid's points, or the numbers of those that are yet to be sampled."""
+    if not request.verb.samples_points:
+        return [(dict(zip(axes, chosen)), None) for chosen in itertools.product(*axes.values())]
+    if config_key or not axes:
+        raise Refusal("tune searches flags and config keys, and needs at least one.", space.EXAMPLE)
+    for key, values in axes.items():
+        space.parse_range(key, values)
+    require_optuna()
+    return [({}, number) for number in range(request.trials)]
+
+
+def _check_size(axes: Mapping[str, Sequence[str]], request: Request) -> None:
+    if not axes and not request.repeats:
         raise Refusal("There is nothing to search.", f"Pass --repeats N, or a grid. {EXAMPLE}")
-    count = math.prod(map(len, axes.values())) * (repeats or 1)
+    if request.prune and request.no_prune:
+        raise Refusal("--prune and --no-prune contradict each other.", "Give one of them.")
+    points = request.trials if request.verb.samples_points else math.prod(map(len, axes.values()))
+    count = points * (request.repeats or 1)
     if count > MOST_TRIALS:
         raise Refusal(
             f"That is {count:,} trials, and the limit is {MOST_TRIALS:,}.", "Search fewer values at once."
@@ -90,7 +121,8 @@ def _as_training(job: Job) -> Job:
         detach=False,
         label=None,
     )
-    return replace(job, request=request)
+    prunes = (job.request.prune or job.request.verb.samples_points) and not job.request.no_prune
+    return replace(job, request=replace(request, prune=prunes))
 
 
 def _has_own_folders(job: Job) -> bool:
@@ -136,6 +168,8 @@ def _seeds(job: Job, axes: Mapping[str, Sequence[str]]) -> list[int | None]:
 
 def _folder_name(trial: Trial) -> str:
     parts = [f"{key.rpartition('.')[2]}={value}" for key, value in trial.point.items()]
+    if trial.number is not None:
+        parts.append(f"point={trial.number}")
     if trial.seed is not None:
         parts.append(f"seed={trial.seed}")
     return re.sub(r"[^\w.+-]+", "_", "-".join(parts), flags=re.ASCII)[:LONGEST_NAME] or "trial"

@@ -66,6 +66,8 @@ class QueueExecutor:
         return bool(self.unended)
 
     def take(self, waiting: deque[Task]) -> None:
+        if not waiting:
+            return
         runs = [task.run for task in waiting]
         submissions = submit(self.queue, self.job, self.sweep, runs)
         waiting.clear()

@@ -37,7 +37,7 @@ class Progress:
     def __init__(self, trials: Sequence[Trial], succeeded: int = 0) -> None:
         self.total = len(trials)
         self.last_point = trials[-1].point
-        self.varied = [key for key in self.last_point if len({trial.point[key] for trial in trials}) > 1]
+        self.varied = [key for key in self.last_point if len({trial.point.get(key) for trial in trials}) > 1]
         self.counts = Counter({State.SUCCEEDED: succeeded})
         self.active: dict[str, Change] = {}
         self.failures: list[Failure] = []
@@ -75,7 +75,8 @@ class Progress:
         return len(exceptions) == 1 and None not in exceptions
 
     def _last_point_failed(self) -> bool:
-        return any(failure.point == self.last_point for failure in self.failures)
+        is_sampled = not self.last_point  # or there is only one
+        return is_sampled or any(failure.point == self.last_point for failure in self.failures)
 
     def wants_last_point(self) -> bool:
         """The first points may only be a bad corner of the grid, which the opposite corner would show."""
@@ -87,6 +88,6 @@ class Progress:
         if not self._all_fail_alike(SAME_FAILURES) or not self._last_point_failed():
             return None
         for key in self.varied:
-            if len({failure.point[key] for failure in self.failures}) == 1:
+            if len({failure.point.get(key) for failure in self.failures}) == 1:
                 return None
         return self.failures[0].verdict

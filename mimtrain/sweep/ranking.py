@@ -23,13 +23,19 @@ def results(sweep: Run, observer: Observer | None = None) -> SweepResults:
     metrics = [run_metrics(run) for run in runs]
     name, goal = _chosen_metric(sweep, runs, metrics)
     best_by = goal if sweep.request().rank_by == "best" else None
-    trials = [_trial(run, _score(run, each, name, best_by), observer) for run, each in zip(runs, metrics)]
-    scored = [trial for trial in trials if trial.value is not None]
+    trials = [_trial(run, each, name or "", best_by, observer) for run, each in zip(runs, metrics)]
+    scored = [trial for trial in trials if trial.value is not None and trial.state is State.SUCCEEDED]
     points = [_point(group, bool(scored)) for group in _by_point(trials)]
     best = None
     if goal and scored:
         sign = 1 if goal == "min" else -1
-        points.sort(key=lambda point: (point.mean is None, sign * (point.mean or 0)))
+        points.sort(
+            key=lambda point: (
+                point.mean is None,
+                -(point.pruned_at or 0),
+                sign * (point.mean or point.early_value or 0),
+            )
+        )
         best = min(scored, key=lambda trial: sign * (trial.value or 0))
     return SweepResults(
         id=sweep.id,
@@ -65,8 +71,10 @@ def _chosen_metric(
     return None, None
 
 
-def _trial(run: Run, value: float | None, observer: Observer) -> TrialResult:
+def _trial(run: Run, metrics: Metrics, name: str, best_by: str | None, observer: Observer) -> TrialResult:
     status = observer.status(run)
+    value = _score(run, metrics, name, best_by) if status.state in (State.SUCCEEDED, State.PRUNED) else None
+    curve = metrics.curves[name].points if name in metrics.curves else []
     return TrialResult(
         id=run.id,
         point=run.trial.point,
@@ -74,7 +82,8 @@ def _trial(run: Run, value: float | None, observer: Observer) -> TrialResult:
         repeat=run.trial.repeat,
         state=status.state,
         exit_code=status.code,
-        value=value if status.state is State.SUCCEEDED else None,
+        value=value,
+        step=curve[-1][0] if curve and status.state is State.PRUNED else None,
         work_dir=str(run.work_dir) if run.work_dir else None,
     )
 
@@ -95,11 +104,19 @@ def _by_point(trials: Sequence[TrialResult]) -> list[list[TrialResult]]:
     groups: dict[frozenset[tuple[str, str]], list[TrialResult]] = {}
     for trial in trials:
         groups.setdefault(frozenset(trial.point.items()), []).append(trial)
+    if len(groups) > 1:
+        groups.pop(frozenset(), None)  # those whose points are yet to be sampled
     return list(groups.values())
 
 
 def _point(trials: Sequence[TrialResult], has_scores: bool) -> PointResult:
-    values = [trial.value for trial in trials if trial.value is not None]
+    values = [trial.value for trial in trials if trial.value is not None and trial.state is State.SUCCEEDED]
+    pruned = [trial for trial in trials if trial.state is State.PRUNED]
+    furthest = max(
+        (trial for trial in pruned if trial.value is not None),
+        key=lambda trial: trial.step or 0,
+        default=None,
+    )
     succeeded = sum(trial.state is State.SUCCEEDED for trial in trials)
     failed = sum(trial.state.is_failure for trial in trials)
     unscored = succeeded - len(values) if has_scores else 0  # as when it diverged to NaN
@@ -110,7 +127,10 @@ def _point(trials: Sequence[TrialResult], has_scores: bool) -> PointResult:
         values=values,
         succeeded=succeeded - unscored,
         failed=failed + unscored,
-        unfinished=len(trials) - succeeded - failed,
+        unfinished=len(trials) - succeeded - failed - len(pruned),
+        pruned=len(pruned),
+        early_value=furthest.value if furthest else None,
+        pruned_at=furthest.step if furthest else None,
     )
 
 
@@ -122,7 +142,7 @@ def _sameness(trials: Sequence[TrialResult], metrics: Sequence[Metrics]) -> str 
             logged = [trial.repeat, [each.ranges[name] for name in each.names()], each.loss.points]
             alike.setdefault(repr(logged), []).append(" ".join(map("=".join, trial.point.items())))
     for points in alike.values():
-        if len(points) > 1:
+        if len(set(points)) > 1:
             return (
                 f"Warning: {len(points)} points logged identical values, such as {points[0]} and "
                 f"{points[1]}. What differs between them may have no effect."
@@ -157,10 +177,10 @@ def _problem(
 
 def save_csv(found: SweepResults) -> None:
     rows: list[list[object]] = [
-        ["rank", *found.keys, "metric", "mean", "std", "succeeded", "failed", "unfinished"]
+        ["rank", *found.keys, "metric", "mean", "std", "succeeded", "failed", "unfinished", "pruned"]
     ]
     for rank, point in found.ranked():
-        figures = [point.mean, point.std, point.succeeded, point.failed, point.unfinished]
+        figures = [point.mean, point.std, point.succeeded, point.failed, point.unfinished, point.pruned]
         rows.append([rank, *map(point.point.get, found.keys), found.metric, *figures])
     if found.csv:
         with suppress(OSError), open(found.csv, "w", encoding="utf-8", errors="replace", newline="") as file:

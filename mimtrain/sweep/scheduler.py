@@ -64,6 +64,8 @@ def schedule(
             elif waiting and not progress.common_failure():
                 _put_last_point_first(waiting, progress)
                 executor.take(waiting)
+            else:
+                executor.take(deque())
             if not executor.is_busy:
                 break
             for change in executor.changes():

@@ -7,8 +7,10 @@ from dataclasses import replace
 from typing import Callable, ContextManager, Mapping, Sequence
 
 from ..errors import Refusal
+from ..model.options import Request
 from ..model.reply import Reply
 from ..model.states import TERMINATED, State, StopReason
+from ..model.trial import Trial
 from ..model.verdict import Verdict
 from ..notes import listening, note
 from ..plan.command import check_spellable
@@ -19,6 +21,7 @@ from ..records.run import Run
 from ..records.snapshot import snapshot_of
 from ..supervise.signals import Signals
 from . import in_queue
+from .axes import parse_axes
 from .grid import make_trials
 from .local import LocalExecutor, make_pool, on_devices
 from .progress import Progress
@@ -43,8 +46,20 @@ def plan(job: Job) -> dict[str, Job]:
     return trials
 
 
-def list_commands(trials: Mapping[str, Job]) -> str:
-    jobs = list(trials.values())
+def with_example_point(job: Job, sweep: Request) -> Job:
+    """For a dry run, a point that is yet to be sampled shows its ranges."""
+    if not job.trial or job.trial.number is None:
+        return job
+    point = {key: "|".join(values) for key, values in parse_axes(sweep.search_args).items()}
+    point = {
+        key: "true" if value.lower() in ("true|false", "false|true") else value
+        for key, value in point.items()
+    }
+    return replace(job, trial=Trial.from_json({**vars(job.trial), "point": point}))
+
+
+def list_commands(sweep: Request, trials: Mapping[str, Job]) -> str:
+    jobs = [with_example_point(job, sweep) for job in trials.values()]
     if not jobs[0].launcher.queue:
         pool = make_pool(jobs[0], len(jobs))
         leases = list(iter(pool.lease, None))
@@ -92,7 +107,7 @@ def _open_trials(sweep: Run, trials: Mapping[str, Job]) -> list[Task]:
 def _executor(job: Job, sweep: Run, tasks: Sequence[Task], signals: Signals) -> Executor:
     if job.launcher.queue:
         return in_queue.QueueExecutor(job.launcher.queue, job, sweep)
-    return LocalExecutor(make_pool(job, len(tasks)), signals)
+    return LocalExecutor(make_pool(job, len(tasks)), sweep, signals)
 
 
 def _conclude(sweep: Run, progress: Progress, stop: StopReason | None) -> Reply:
@@ -106,7 +121,7 @@ def _conclude(sweep: Run, progress: Progress, stop: StopReason | None) -> Reply:
         verdict = Verdict(
             State.FAILED, 1, f"{counts}. The first trials all failed alike:", afterword=common.text()
         )
-    elif set(found.counts) == {State.SUCCEEDED}:
+    elif all(trial.is_settled for trial in sweep.trials()):
         verdict = Verdict(State.SUCCEEDED, 0, counts)
     else:
         verdict = Verdict(State.FAILED, 1, counts)

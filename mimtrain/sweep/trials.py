@@ -47,10 +47,13 @@ def copy_trial(earlier: Run, folder: Path) -> None:
 
 
 def open_trial(job: Job, folder: Path) -> Task | None:
-    """None if it has already succeeded."""
+    """None if it has already succeeded, or was pruned."""
     if not (folder / RECORD).exists():
         return _new_task(job, folder)
     run = Run.load(folder)
+    job = replace(
+        job, trial=Trial.from_json({**vars(job.trial), "point": run.trial.point})
+    )  # it may have been sampled
     earlier = run.trial.work_dir
     if earlier and job.assigned_work_dir:
         place = os.path.join(os.path.dirname(job.assigned_work_dir), os.path.basename(earlier))
@@ -61,7 +64,7 @@ def open_trial(job: Job, folder: Path) -> Task | None:
             run.save()
     # Deleting a trial's work dir asks for it to be run again.
     was_deleted = has_lost_files(run)
-    if run.state is State.SUCCEEDED and not was_deleted:
+    if run.state in (State.SUCCEEDED, State.PRUNED) and not was_deleted:
         return None
     if was_deleted or (earlier and run.attempts and not _can_go_on(job, run)):
         shutil.rmtree(folder)

@@ -26,6 +26,8 @@ def columns(rows: Iterable[Sequence[object]]) -> str:
 
 
 def _score(point: PointResult) -> str:
+    if point.mean is None and point.pruned:
+        return f"pruned ({printable(point.early_value)} at {printable(point.pruned_at)})"
     if point.mean is None:
         return "-"
     if point.std is None:
