@@ -79,10 +79,18 @@ def test_a_checkpoint_that_nothing_describes_is_kept_and_can_be_stated(lab, name
 
 def test_a_later_runs_checkpoints_are_not_overwritten(lab, crashed):
     first = lab.json("show")["id"]
-    lab.run("train", ".", "--steps=3", "--reuse-work-dir")
+    lab.write("train.py", (lab / "train.py").read_text().replace("str(step))", 'f"{step} ")'))
+    lab.run("train", ".", "--steps=1", "--reuse-work-dir")
     assert "has since saved" in lab.refusal("resume", first)
     shutil.copytree(lab / "out", lab / "copy")
     assert lab.run("resume", first, "--work-dir=copy").stdout == "from step 2\n"
+
+
+def test_a_run_whose_checkpoints_were_all_overwritten_is_told_so(lab, crashed):
+    first = lab.json("show")["id"]
+    lab.write("train.py", (lab / "train.py").read_text().replace("str(step))", 'f"{step} ")'))
+    lab.run("train", ".", "--reuse-work-dir")
+    assert f"mimtrain rerun {first}" in lab.refusal("resume", first)
 
 
 @pytest.mark.torch

@@ -23,6 +23,11 @@ class Occurrence(NamedTuple):
 
 def unknown_spelling(program: Program, thing: str) -> Refusal:
     """The refusal for something that neither the script nor its dialect spells."""
+    if thing == "resume" and program.dialect.resume == "none":
+        return Refusal(
+            f"{program.script.path.name} hands no checkpoint to its trainer, so it cannot resume.",
+            f'If it can, state how in {program.dialect_file}, like: resume = "--resume"',
+        )
     if thing == "overrides":
         example = 'overrides = "flags" (or equals, flag, repeated, pairs, assignments, rewrite)'
     else:

@@ -97,6 +97,7 @@ class Dialect:
     dead_end_checkpoints: Sequence[str] = ("**/*.safetensors", "**/pytorch_model*.bin")
     checkpoint_pointers: Sequence[str] = ("last_checkpoint",)
     checkpoint_loader: str = ""
+    set_aside: Sequence[str] = ()
     scalars: Sequence[str] = USUAL_SCALARS
     printed_metrics: Sequence[str] = ()
     metrics: Sequence[str] = ()

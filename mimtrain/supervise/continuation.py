@@ -109,9 +109,12 @@ class Continuation:
         if self.way is Way.OTHERS_IN_THE_WAY:
             mark = self.holdings.mark
             who = f"Run {mark.run}" if mark and mark.run != run.id else "Something else"
+            way_on = "Copy that folder and pass --work-dir COPY"
+            if not self.holdings.own_saved():
+                way_on = f"None of its own is left. Start afresh with `mimtrain rerun {run.id}`"
             return Refusal(
                 f"{who} has since saved in {run.work_dir}: {self.other} is not known to be this run's.",
-                f"Copy that folder and pass --work-dir COPY, or overwrite with --reuse-work-dir. {own_words}",
+                f"{way_on}, or overwrite with --reuse-work-dir. {own_words}",
             )
         saved = self.dead_end or (self.latest.whole or self.latest.cut_off[0]).location
         how = unknown_spelling(program, "resume").next_step + "."
@@ -167,6 +170,14 @@ def resume_point(job: Job, holdings: Holdings) -> ResumePoint | None:
         note("resuming with the words that you gave the script")
         return None
     return Continuation(job, holdings).resume_point()
+
+
+def set_aside(job: Job, holdings: Holdings) -> None:
+    """Rename the files that the script would refuse to find, in folders that this run made."""
+    for name in job.program.dialect.set_aside:
+        path = holdings.folder / os.path.expandvars(name)
+        if str(path.parent) in holdings.made and path.is_file():
+            path.rename(path.with_name(f"{path.stem}.attempt-{len(holdings.run.attempts)}{path.suffix}"))
 
 
 def plan_resume(job: Job, run: Run) -> ResumePoint | None:

@@ -36,7 +36,7 @@ from ..warm.client import Servers
 from . import retrying
 from .admission import describe
 from .attempt import Attempt
-from .continuation import resume_point
+from .continuation import resume_point, set_aside
 from .first_import import import_once
 from .freezing import note_attempt
 from .leasing import Holding
@@ -235,6 +235,7 @@ class Supervisor:
         env.update(command.env)
         warming = Warming(job, self.servers, env)
         folder = self._prepare_folder(number, command)
+        set_aside(job, holdings)
         holdings.note_start_of(number)
         words = script_words(job, spec)
         entry = AttemptRecord(
