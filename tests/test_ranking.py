@@ -23,7 +23,7 @@ log = open(args.work_dir + "/metrics.csv", "w").write
     [
         ("min", "val_nll lpips bpd eval/loss loss_iou top1_err val_rmse FID ppl"),
         ("max", "certified_acc accuracy/top1 mIoU coco/bbox_mAP eval_f1 Accuracy val_score psnr"),
-        (None, "val_gap kl anomaly_score energy fid_acc"),
+        (None, "val_gap kl anomaly_score energy fid_acc losses/explained_variance"),
     ],
 )
 def test_directions(goal, names):
@@ -116,3 +116,12 @@ def test_a_trial_resumed_by_hand_keeps_its_rank_count(lab):
     lab.env["CUDA_VISIBLE_DEVICES"] = "0,1,2"
     (trial,) = lab.json(*SWEEP, "--repeats=1", "--devices=0,1,2", "--crash-after", "1", code=1)["trials"]
     assert lab.run("resume", trial["id"]).stdout == "from step 1\n"
+
+
+@pytest.mark.parametrize(
+    ("names", "main"),
+    [("val_loss_step,val_loss_epoch", "val_loss_epoch"), ("losses/l_pix,metrics/psnr", "metrics/psnr")],
+)
+def test_the_main_metric(lab, names, main):
+    lab.write("train.py", LOGGER + f"log(f'{names}\\n{{k}},{{k}}')")
+    assert lab.json(*SWEEP, "-S", "--k 1 2")["metric"] == main

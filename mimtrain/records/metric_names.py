@@ -12,7 +12,8 @@ BOOKKEEPING = re.compile(
     r"lr|rate|time|timestamp|runtime|elapsed|second|seconds|sec|ms|eta|memory|mem|momentum|seed|norm|flos|mfu|sps|hp"
     r"|weight|coef|scale|factor|threshold|interval"
 )
-COSTS = {"loss", "losses", "error", "err"}  # they outweigh any other word, as in `mask_iou_loss`
+# They outweigh any other word, as in `mask_iou_loss`. `losses/` is only a heading, also of an entropy.
+COSTS = {"loss", "error", "err"}
 LOWER = re.compile(
     r"nll|ppl|perplexity|bpd|bpc|lpips|fid|kid|wer|cer|eer|mae|r?mse|mape|nme|epe|mpjpe|ece|brier"
 )

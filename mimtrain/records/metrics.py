@@ -144,6 +144,7 @@ class Metrics:
                 is_training,
                 not is_held_out(name),
                 is_unknown,
+                "step" in words,  # Lightning's `val_loss_step` is of one batch
                 "loss" in words,
                 not is_training_loss(name),
             )

@@ -76,14 +76,22 @@ def _result(run: Run, may_read: bool) -> str:
         result = main_result(Holdings(run))
     if not result or result[1] is None:
         return ""
-    return f"{printable(result[0])[-10:]} {result[1]:.4g}"
+    return f"{_tail(printable(result[0]), 10, '/_')} {result[1]:.4g}"
+
+
+def _tail(text: str, room: int, separators: str) -> str:
+    """Its end, from the start of a word if one fits."""
+    if len(text) <= room:
+        return text
+    starts = (index for index in range(len(text) - room, len(text)) if text[index - 1] in separators)
+    return text[next(starts, -room) :]
 
 
 def _shortened(label: str | None, what: str, room: int) -> str:
     if label:
         text = f"[{printable(label)}] {what}"
         return text if len(text) <= room else text[: room - 2] + ".."
-    return what if len(what) <= room else ".." + what[2 - room :]
+    return what if len(what) <= room else ".." + _tail(what, room - 2, " ")
 
 
 def runs_text(runs: Iterable[tuple[Run, Verdict]]) -> str:
