@@ -178,8 +178,9 @@ class Loader:
 
     def note(self) -> str:
         """What is loaded, and what is not."""
-        packages = [unit.step.package for unit in self.preload.units if unit.step.by_own]
+        steps = sorted((unit.step for unit in self.preload.units), key=lambda step: not step.by_own)
+        packages = list(dict.fromkeys(step.package for step in steps if step.package[0] != "_"))
         wanted = {step.module for step in self._steps()}
         cold = [f"{module} ({reason})" for module, reason in self.left_out.items() if module in wanted]
-        loaded = ", ".join(dict.fromkeys(packages))
+        loaded = ", ".join(packages[:12]) + (f" and {len(packages) - 12} more" if packages[12:] else "")
         return f"{loaded or 'no library'}; cold: {', '.join(cold[:5])}" if cold else loaded
