@@ -91,6 +91,41 @@ def test_a_sweep_takes_gpus_as_they_come_free_and_yields_its_turn(lab):
     assert "sharing" not in lab.output()
 
 
+LOCKS = """
+import fcntl, os
+locks = [open(f"lock-{device}", "w") for device in os.environ["CUDA_VISIBLE_DEVICES"].split(",")]
+for lock in locks:
+    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+"""
+
+
+def test_twenty_commands_race_and_some_are_killed(lab):
+    """The kernel's locks are the judge: a script that is given a device in use fails."""
+    rng = random.Random(0)
+    lab.write("train.py", LOCKS + SCRIPT)
+    lab.env["CUDA_VISIBLE_DEVICES"] = "0,1,2,3"
+    words = ["train", ".", "-l", "none", "--queue"]
+    live = {f"n{i}": lab.launch(*words, f"--name=n{i}", f"-G{rng.randint(1, 3)}") for i in range(20)}
+
+    def has_settled():
+        shown = lab.json("gpus")
+        free = [each for each in shown["devices"] if not each["held_by"]]
+        started = {name: devices for name, devices in starts(lab).items() if name in live}
+        is_whole = len(started) + len(shown["waiting"]) == len(live)
+        is_exact = len(free) == 4 - sum(len(devices.split(",")) for devices in started.values())
+        return is_whole and is_exact and not (shown["waiting"] and shown["waiting"][0]["gpus"] <= len(free))
+
+    while until(has_settled, 120) and live:
+        if rng.random() < 0.4:
+            victim = live.pop(rng.choice(sorted(live)))
+            victim.kill(), victim.wait()
+        else:
+            name = rng.choice(sorted(set(live) & set(starts(lab))))
+            lab.write(name)
+            assert live.pop(name).wait(60) == 0
+    assert "failed" not in {run["state"] for run in lab.json("runs")}
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_no_device_is_given_twice_and_nobody_starves(seed):
     rng, pool = random.Random(seed), list("0123")
