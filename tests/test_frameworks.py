@@ -174,3 +174,16 @@ def test_inspect(lab):
     assert 'work_dir = "--out-dir"' in (lab / "mimtrain.toml").read_text()
     assert f"--out-dir (from {lab / 'mimtrain.toml'})" in lab.run("inspect", ".").stdout
     assert "would replace" in lab.refusal("inspect", ".", "--write")
+
+
+def test_an_overrides_flag_that_nests_with_colons_is_not_given_dotted_keys(lab):
+    source = """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--config")
+        parser.add_argument("--work-dir")
+        parser.add_argument("--options", nargs="+", help="such as train:lr=0.1")
+        parser.parse_args()
+    """
+    lab.write("train.py", source), lab.write("a.yaml", "train: {lr: 1}")
+    assert "overrides" in lab.refusal("gridsearch", ".", "a.yaml", "-S", "--train.lr 1 2")

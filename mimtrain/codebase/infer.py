@@ -18,7 +18,7 @@ USUAL_FLAGS = {
     "resume": "--resume-from --resume-from-checkpoint --resume --resume-path --auto-resume",
     "local_rank": "--local-rank",
 }
-OVERRIDE_FLAGS = "--cfg-options --opts --set --override --overrides --options --force-yml"
+OVERRIDE_FLAGS = "--cfg-options --opts --set --override --overrides --options"
 POSITIONALS = {
     "config": r"(config|cfg|conf)([-_]?(file|path|name))?",
     "checkpoint": r"(checkpoint|ckpt)([-_]?(file|path))?",
@@ -47,6 +47,8 @@ def _overrides_flag(script: Script, name: str) -> Flag | None:
 def _overrides_style(script: Script, flag: Flag, name: str) -> str:
     """Empty where the source does not tell `KEY=VALUE` from `KEY VALUE`."""
     described = f"{flag.keywords.get('help')} {flag.keywords.get('metavar')}"
+    if re.search(r"\w[:/]\w+=", described):
+        return ""  # a dotted key would be set beside the nested one, to no effect
     if name == "--cfg-options" or re.search(r"\w=\w", described):
         return _assigning_style(flag)
     if "merge_from_list" in script.text or re.search(r"(?i)key\W+value", described):
