@@ -229,3 +229,9 @@ def test_mdistiller_repeats(lab):
 @pytest.mark.parametrize("name", built_in_names())
 def test_a_built_in_dialect_passes_the_checks_of_a_users_file(name):
     assert stated_keys(str(BUILT_IN / f"{name}.toml"), BUILT_IN, []).keys["recognise"]
+
+
+def test_a_placeholder_that_would_stay_unfilled_is_refused(lab):
+    lab.write("train.py")
+    lab.write("mimtrain.toml", 'overrides = "flags"\nwork_dir_overrides = { name = "{run}" }')
+    assert "unknown placeholder {run}" in lab.refusal("train", ".")

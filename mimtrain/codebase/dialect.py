@@ -233,9 +233,10 @@ def _check_choice(path: Path, key: str, value: str, allowed: Sequence[str], or_e
 
 
 def _check_placeholders(path: Path, key: str, text: str) -> None:
+    known = ["work_dir"] if key == "work_dir_overrides" else PLACEHOLDERS
     for name in re.findall(r"\{(\w+)\}", text):
-        if name not in PLACEHOLDERS:
-            hint = did_you_mean(name, PLACEHOLDERS, f"Known: {', '.join(PLACEHOLDERS)}.")
+        if name not in known:
+            hint = did_you_mean(name, known, f"Known: {', '.join(known)}.")
             raise Refusal(f"{path}: `{key}` has an unknown placeholder {{{name}}}.", hint)
 
 
