@@ -125,3 +125,20 @@ def test_a_trial_resumed_by_hand_keeps_its_rank_count(lab):
 def test_the_main_metric(lab, names, main):
     lab.write("train.py", LOGGER + f"log(f'{names}\\n{{k}},{{k}}')")
     assert lab.json(*SWEEP, "-S", "--k 1 2")["metric"] == main
+
+
+@pytest.mark.parametrize(("name", "values"), [("{k}-metrics.csv", [1, None]), ("metrics.csv", [None, None])])
+def test_a_trial_is_not_given_a_log_that_another_wrote_in_its_folder(lab, name, values):
+    source = f"""
+import time
+while k == 2 and not os.path.exists("began"):
+    time.sleep(0.01)
+os.makedirs("logs", exist_ok=True)
+print(f"val_loss\\n{{k}}", file=open(f"logs/{name}", "w"), flush=True)
+open("began" if k == 1 else "ended", "w")
+while not os.path.exists("ended"):
+    time.sleep(0.01)
+"""
+    lab.write("train.py", LOGGER.rpartition("log = ")[0] + source)
+    trials = lab.json(*SWEEP, "-S", "--k 1 2", "-j2")["trials"]
+    assert [trial["value"] for trial in trials] == values

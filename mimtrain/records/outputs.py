@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Iterable, Mapping, Sequence
 
 from ..rank.files import read_file
-from ..rank.inside.witness import MADE
 from ..rank.mark import MARK, inodes_of, read_mark
 from . import checkpoints, claims
 from .checkpoints import Checkpoint
 from .listing import Listing, Stamp, files_in, listing, matched_part, matcher_for, pointed_at
 from .record import Outputs, Prints
 from .run import Run, write_message
+from .witnessed import made_folders, written_alone
 
 # After a node's crash: how long a script may have outlived its keeper's last heartbeat.
 UNSEEN_SECONDS = 15
@@ -73,21 +73,6 @@ def _unseen_seconds(run: Run, attempt: int) -> float:
     return UNSEEN_SECONDS if any(report.is_running or report.lost for report in reports) else 0
 
 
-def _made_folders(run: Run) -> set[str]:
-    """Those that its first rank was seen to make under the launch folder or the work dir."""
-    if not run.attempts:
-        return set()
-    then = run.record.request["cwd"]  # it may have moved since
-    made = set()
-    for number, attempt in enumerate(run.attempts, 1):
-        for path in run.attempt_folder(number).seen(attempt.ranks[0], MADE):
-            if path.startswith(f"{then}/") and "/." not in path[len(then) :]:
-                made.add(f"{run.cwd}{path[len(then) :]}")
-            elif run.work_dir and run.work_dir in Path(path).parents:
-                made.add(path)
-    return made
-
-
 class Holdings:
     """A run's work dir as it is now, from one walk."""
 
@@ -96,7 +81,7 @@ class Holdings:
         self.folder = run.work_dir or run.cwd
         self.patterns = run.record.patterns
         self.present = listing(run.work_dir, self.patterns, run.cwd)
-        self.made = _made_folders(run)
+        self.made = made_folders(run)
         if run.work_dir:
             outside = [path for path in self.made if self.folder not in [Path(path), *Path(path).parents]]
             self.present.update(files_in(outside, self.patterns.scalars, self.folder))
@@ -135,17 +120,31 @@ class Holdings:
                 if [stamp.size, stamp.modified] != stored.before.get(name) and not self.is_inherited(name):
                     changed[name] = stamp
         until = self._last_write(attempt)
-        if self.run.record.shares_work_dir and claims.had_company(self.folder, self.run):
+        had_company = self.run.record.shares_work_dir and claims.had_company(self.folder, self.run)
+        if had_company:
             if self.made:  # what is in other folders is then the neighbour's
                 changed = {
                     name: changed[name] for name in changed if str((self.folder / name).parent) in self.made
                 }
             else:
                 until = -math.inf
-        own = {name: stamp for name, stamp in changed.items() if stamp.touched <= until}
+        in_common = changed if had_company or not self.run.work_dir else filter(os.path.isabs, changed)
+        others_logs = self._others_logs(in_common)
+        own = {
+            name: stamp
+            for name, stamp in changed.items()
+            if stamp.touched <= until and name not in others_logs
+        }
         wrote = {**(stored.wrote or {}), **prints_of(self.folder, own)}
         doubtful = [*stored.doubtful, *(name for name in changed if name not in own)]
         return Outputs(patterns=self.patterns.all(), wrote=wrote, doubtful=doubtful)
+
+    def _others_logs(self, names: Iterable[str]) -> set[str]:
+        """Making a folder does not keep others out: trials that start in one second share TensorBoard's."""
+        matcher = matcher_for(self.patterns.scalars)
+        logs = {name for name in names if matched_part(name, matcher) == name}
+        alone = written_alone(self.run) if logs else set()
+        return {name for name in logs if str(self.folder / name) not in alone}
 
     def _last_write(self, attempt: int) -> float:
         """What changed in the work dir after this moment is not the attempt's."""

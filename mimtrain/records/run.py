@@ -142,9 +142,12 @@ class Run:
         return self.cwd / self.record.work_dir if self.record.work_dir else None
 
     @property
+    def is_trial(self) -> bool:
+        return self.folder.parent.name == TRIALS
+
+    @property
     def store(self) -> Path:
-        is_trial = self.folder.parent.name == TRIALS
-        return (self.sweep_folder if is_trial else self.folder).parent / STORE
+        return (self.sweep_folder if self.is_trial else self.folder).parent / STORE
 
     @property
     def supervisor_log(self) -> Path:

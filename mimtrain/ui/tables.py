@@ -53,5 +53,7 @@ def ranking_text(results: SweepResults) -> str:
     if results.problem:
         lines.append(results.problem)
     if results.best:
-        lines.append(f"Best trial: {results.best.work_dir or results.best.id}")
+        folder = results.best.work_dir
+        is_its_own = sum(trial.work_dir == folder for trial in results.trials) == 1
+        lines.append(f"Best trial: {folder if folder and is_its_own else results.best.id}")
     return "\n".join([*lines, f"CSV: {results.csv}"])

@@ -12,7 +12,7 @@ from importlib.machinery import PathFinder
 from ..rank import OWN_FOLDERS
 from ..rank.holder import become
 from ..rank.inside.imports import is_installed, is_own, is_standard, setter
-from ..rank.inside.witness import COLD, DIFFERS, Witness
+from ..rank.inside.witness import COLD, DIFFERS, WRITING, Witness
 from ..rank.messages import Spawn
 from ..rank.output import AGAIN, write_all
 from .guards import GENERATORS, native_variables
@@ -32,7 +32,6 @@ ACTS = (
     "subprocess.Popen",
     "socket.connect",
 )
-WRITING = os.O_WRONLY | os.O_RDWR
 
 
 def names_in(folder: str) -> set[str]:

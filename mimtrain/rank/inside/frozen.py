@@ -8,18 +8,17 @@ import os
 import sys
 from _frozen_importlib_external import SourceFileLoader, spec_from_file_location
 
+from .witness import WRITING, Witness
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-    from .witness import Witness
 
 # The manifest's path, the run's folder and the launch folder, a line each.
 FROZEN_VARIABLE = "MIMTRAIN_FROZEN"
 SUFFIXES = (".py", ".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".gin", ".jsonnet", ".so")
 NOT_STORED = "-"
 STARTUP = os.path.join(os.path.dirname(os.path.dirname(__file__)), "startup")
-WRITING = os.O_WRONLY | os.O_RDWR
 
 
 class ChangedSinceLaunch(BaseException):

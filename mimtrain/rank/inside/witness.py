@@ -1,4 +1,4 @@
-"""Notes what a rank is seen to do: the folders that it makes, and whether it joins a process group."""
+"""Notes what a rank is seen to do: the folders and files that it makes, and whether it joins a group."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
 SEEN_VARIABLE = "MIMTRAIN_SEEN"
-MADE, TORCH, GROUP, DIFFERS, COLD = "made", "torch", "group", "differs", "cold"
+MADE, WROTE, TORCH, GROUP, DIFFERS, COLD = "made", "wrote", "torch", "group", "differs", "cold"
 MOST_NOTES = 10_000
+MOST_FILES = 1000
+WRITING = os.O_WRONLY | os.O_RDWR
 
 
 class Witness:
@@ -20,7 +22,12 @@ class Witness:
         self.notes = 0
         self.is_joined = False
         self.has_warned = False
-        self.listeners: dict[str, list[Callable[..., object]]] = {"os.mkdir": [self.note_folder]}
+        self.files = {path}
+        self.listeners: dict[str, list[Callable[..., object]]] = {
+            "os.mkdir": [self.note_folder],
+            "open": [self.note_open],
+            "os.rename": [lambda _old, new, *_: self.note_file(new)],
+        }
 
     def note(self, kind: str, text: str = "") -> None:
         """One line, appended, so that a rank's forked workers can share the file."""
@@ -56,6 +63,19 @@ class Witness:
             folder = os.path.abspath(os.fsdecode(path))
             if not folder.endswith("__pycache__"):
                 self.note(MADE, folder)
+
+    def note_open(self, path: Any, _mode: object, flags: int) -> None:
+        if flags & WRITING and not isinstance(path, int):
+            self.note_file(path)
+
+    def note_file(self, path: Any) -> None:
+        try:
+            file = os.path.abspath(os.fsdecode(path))
+        except OSError:
+            return  # its folder is gone, which the script will hear from the call itself
+        if file not in self.files and len(self.files) < MOST_FILES and "/__pycache__/" not in file:
+            self.files.add(file)
+            self.note(WROTE, file)
 
     def look_for_torch(self, *_: object) -> None:
         """At any import after torch's own modules are whole. torch itself imports many more after them."""
