@@ -52,6 +52,7 @@ class Bench:
         self.mark = uuid.uuid4().hex
         self.env = {name: value for name, value in os.environ.items() if not NOT_THE_USERS.match(name)}
         self.env.update(BENCH_MARK=self.mark, CUDA_VISIBLE_DEVICES="", XDG_CONFIG_HOME=str(folder))
+        self.env["XDG_CACHE_HOME"] = self.env["XDG_STATE_HOME"] = str(folder / ".cache")
         self.env["MIMTRAIN_REUSE_WORK_DIR"] = "1"  # as the others do
         self.env["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
         shutil.copytree(HERE / "scripts", folder, dirs_exist_ok=True)
@@ -71,6 +72,18 @@ class Bench:
                 with suppress(psutil.Error):
                     left.kill()
 
+    @contextmanager
+    def kept_warm(self, command: list[object], **more: Any) -> Iterator[list[object]]:
+        """The command, with a server kept for it that has seen it run."""
+        unmarked = ["env", "BENCH_MARK=", f"XDG_CACHE_HOME={self.folder / '.kept'}"]
+        try:
+            for _ in range(2):
+                self.run(*unmarked, "MIMTRAIN_KEEP_WARM=10", *command, **more)
+                time.sleep(3)  # it loads what it has learned
+            yield [*unmarked, *command]
+        finally:
+            self.run(*unmarked, "mimtrain", "warm", "--stop")
+
     def output(self) -> str:
         return (self.folder / "output").read_text(errors="replace")
 
@@ -88,11 +101,11 @@ class Bench:
         return list(marked_processes("BENCH_MARK", self.mark))
 
     def await_output(self, word: str, count: int) -> None:
-        deadline = time.monotonic() + 300
+        deadline = time.monotonic() + 100
         while self.output().count(word) < count:
             if time.monotonic() > deadline:
                 sys.exit(f"waited in vain for {word}:\n{self.output()[-3000:]}")
-            time.sleep(0.05)
+            time.sleep(0.01)
 
     def remove(self, *patterns: str) -> None:
         for path in [path for pattern in patterns for path in self.folder.glob(pattern)]:

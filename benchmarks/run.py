@@ -8,16 +8,33 @@ import tempfile
 from pathlib import Path
 
 import faults
+import freezing
 import front_end
 import idling
+import public
+import queueing
+import stacks
 import starting
 import supervising
 import sweeping
+import tuning
 from harness import CODEBASES, PYTHON, Bench, row
 
 CASES = {
     f"{group.__name__}.{name}": case
-    for group in (starting, supervising, idling, sweeping, front_end, faults)
+    for group in (
+        starting,
+        stacks,
+        public,
+        supervising,
+        idling,
+        sweeping,
+        tuning,
+        queueing,
+        freezing,
+        front_end,
+        faults,
+    )
     for name, case in vars(group).items()
     if inspect.isfunction(case) and case.__module__ == group.__name__ and not name.startswith("_")
 }

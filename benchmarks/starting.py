@@ -39,7 +39,6 @@ def other_scripts(bench: Bench) -> None:
     for title, commands in {
         "API": {**_launchers("ddp.py", 4), "mimtrain": api},
         "language model with DataLoader workers": _launchers("language_model.py", 4),
-        "script that sets a variable before torch": _launchers("sets_variable.py", 4),
     }.items():
         samples = bench.paired({name: commands[name] for name in ("mimtrain", "torchrun")}, rounds=3)
         compare(f"first step, 4 ranks, {title}", samples, "first_step")

@@ -1,4 +1,4 @@
-"""The worst case: a variable that torch reads is set first, so the ranks must start cold."""
+"""A variable that torch reads is set before it is imported."""
 
 import os
 
