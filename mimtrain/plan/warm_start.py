@@ -38,7 +38,7 @@ def why_cold(job: Job) -> str:
     launcher = job.launcher
     if job.request.cold:
         return "--cold"
-    if not system.LINUX or not hasattr(os, "memfd_create"):
+    if not system.LINUX:
         return "a warm start needs Linux"
     if not launcher.starts_warm:
         return f"the ranks are started by {launcher.convention or launcher.name}"

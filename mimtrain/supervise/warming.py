@@ -26,7 +26,12 @@ class Warming:
         self.profile = load_profile(job)
         self.steps = self.profile.steps
         self.is_kept = False
-        self.address = None if self.why_cold else self._find_server(servers)
+        self.address: ServerAddress | None = None
+        if not self.why_cold:
+            try:
+                self.address = self._find_server(servers)
+            except OSError as error:  # such as a full temporary folder
+                self.why_cold = f"the fork server could not start: {error}"
 
     def _find_server(self, servers: Servers) -> ServerAddress | None:
         job = self.job

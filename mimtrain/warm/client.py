@@ -13,7 +13,7 @@ from contextlib import suppress
 from ..rank import ENTRY
 from ..rank.link import Link
 from ..rank.messages import Greeting, ServerAddress
-from .plan import Entry, Plan, Setup, server_command, unread_pipe
+from .plan import Entry, Plan, Setup, nameless_file, server_command, unread_pipe
 
 # A sweep's trials on different devices have a server each.
 APART = (
@@ -102,7 +102,7 @@ class Servers:
     def scratch_file(self) -> int:
         """For what the servers find, where no cache can hold it."""
         if self._scratch is None:
-            self._scratch = os.memfd_create("left-out")
+            self._scratch = nameless_file()
         return self._scratch
 
     def __enter__(self) -> Servers:

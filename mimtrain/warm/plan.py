@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import tempfile
 
 from ..rank.message import Message
 
@@ -75,9 +76,15 @@ class Entry(Message):
     script: str
 
 
+def nameless_file() -> int:
+    """Not `os.memfd_create`, which conda's builds of Python lack."""
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
 def server_command(setup: Setup, program: str) -> tuple[list[str], int]:
     """And the descriptor that it reads its setup from."""
-    file = os.memfd_create("setup")
+    file = nameless_file()
     with open(file, "wb", closefd=False) as opened:
         opened.write(setup.encode().encode())
     os.lseek(file, 0, os.SEEK_SET)

@@ -9,13 +9,14 @@ import os
 import random
 import re
 import sys
+import tempfile
 import types
 import warnings
 from contextlib import contextmanager
 
 from ..rank.inside.imports import importer, is_installed, is_standard
 from .guards import GENERATORS, ProcessState, Unsafe, native_variables
-from .plan import Plan, Step
+from .plan import Plan, Step, nameless_file
 from .probes import Probes
 from .shelf import Shelf, Unit, set_variables
 
@@ -38,7 +39,8 @@ class Preload(Shelf):
         self.files_read: set[str] = set()
         self.generators: dict[str, tuple[object, object]] = {}
         self.note_generator("random", random)
-        self.output = [os.memfd_create("output") for _ in range(2)]
+        self.output = [nameless_file() for _ in range(2)]
+        tempfile.tempdir = None  # the script may set TMPDIR before an import
         for stream, file in enumerate(self.output, 1):
             os.dup2(file, stream)
         sys.addaudithook(self.hear)
