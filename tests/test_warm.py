@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sys
 
 import psutil
 import pytest
@@ -163,3 +164,13 @@ def test_a_restart_forks_from_the_same_server(lab):
     lab.write(lab.site / "library.py", "import os, torch\nPID = os.getpid()")
     lab.write("train.py", "import library\nexit(print(library.PID) or 1)")
     assert len(set(lab.run("train", ".", "--nproc=2", "--max-restarts=2", code=1).stdout.split())) == 1
+
+
+def test_a_lazy_import_sees_the_variables_of_its_first_use(lab):
+    source = "__lazy_modules__ = ['reads']\nimport os, reads\nos.environ['SIZE'] = 'late'\nprint(reads.SIZE)"
+    lab.write(lab.site / "reads.py", "import os\nSIZE = os.environ.get('SIZE')")
+    lab.write("train.py", source)
+    expected = "late\n" if sys.version_info >= (3, 15) else "None\n"
+    for _ in range(2):
+        assert lab.run("train", ".", "--max-restarts=1").stdout == expected
+    assert lab.json("show")["start"] == "warm: reads"

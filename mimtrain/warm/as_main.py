@@ -52,9 +52,12 @@ def run_as_main(spawn: Spawn, stacks: int | None, preload: Preload) -> None:
         words = words[1:]
     # The same module object: multiprocessing already knows it as __mp_main__.
     main = vars(sys.modules["__main__"])
+    # Later versions of Python give a script neither.
+    for_any_script: dict[str, object] = {"__annotations__": {}, "__cached__": None}
+    usual = {name: value for name, value in for_any_script.items() if name in main}
     main.clear()
     main.update(__name__="__main__", __doc__=None, __package__=None, __spec__=None, __builtins__=builtins)
-    main["__annotations__"] = {}
+    main.update(usual)
     try:
         if words[0] == "-m":
             sys.argv[:] = ["-m", *words[2:]]
@@ -63,7 +66,7 @@ def run_as_main(spawn: Spawn, stacks: int | None, preload: Preload) -> None:
         else:
             sys.argv[:] = words
             loader = SourceFileLoader("__main__", words[0])
-            main.update(__file__=words[0], __cached__=None, __loader__=loader)
+            main.update(__file__=words[0], __loader__=loader)
             with open(words[0], "rb") as file:
                 code = loader.source_to_code(file.read(), words[0])
             exec(code, main)
@@ -86,8 +89,13 @@ def thaw_if_needed() -> None:
         is_settled = all(isinstance(item, io.IOBase) and item.closed for item in pending)
     except (ValueError, AttributeError):  # a detached or half-made file
         is_settled = False
-    if _has_file_to_write() or not is_settled:
+    if _has_file_to_write() or not is_settled or _reports_leaks():
         gc.unfreeze()
+
+
+def _reports_leaks() -> bool:
+    """At exit, an extension that is built with nanobind, as Triton is, prints whatever was not collected."""
+    return any(kind.__module__ == "nanobind" for kind in type.__subclasses__(type))
 
 
 def _has_file_to_write() -> bool:

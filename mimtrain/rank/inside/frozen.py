@@ -116,7 +116,7 @@ class Frozen:
         copy = self.copy_of(path)
         if copy and _read(copy) != _read(path):
             main = vars(sys.modules["__main__"])
-            main.update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
+            main.update(__file__=path, __loader__=SourceFileLoader("__main__", path))
             exec(compile(_read(copy), path, "exec", dont_inherit=True), main)
             sys.exit()
 
