@@ -20,6 +20,10 @@ WITH_TORCH = [
     ("full-disk", "torch.save(torch.zeros(10**6), '/dev/full')"),
     ("weights-only", "import argparse; torch.save(argparse.Namespace(), 'f'); torch.load('f')"),
     (
+        "dead-worker",
+        "list(torch.utils.data.DataLoader(range(3), num_workers=1, multiprocessing_context='spawn'))",
+    ),
+    (
         "shared-memory",
         "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (9999, 9999)); torch.zeros(10**6).share_memory_()",
     ),

@@ -200,15 +200,16 @@ def test_dataloader_workers_outlive_a_long_save(lab):
         "train.py",
         """
         import os, signal, time, torch
-        stop = []
-        signal.signal(signal.SIGTERM, lambda *_: stop.append(1))
-        batches = iter(torch.utils.data.DataLoader(range(10**6), num_workers=2))
-        next(batches)
-        open("up-" + os.environ["RANK"], "w")
-        while not stop:
-            time.sleep(0.05)
-        time.sleep(35)  # torchrun would kill it after 30
-        torch.save([next(batches) for _ in range(50)], os.environ["RANK"] + ".pth")
+        if __name__ == "__main__":
+            stop = []
+            signal.signal(signal.SIGTERM, lambda *_: stop.append(1))
+            batches = iter(torch.utils.data.DataLoader(range(10**6), num_workers=2))
+            next(batches)
+            open("up-" + os.environ["RANK"], "w")
+            while not stop:
+                time.sleep(0.05)
+            time.sleep(35)  # torchrun would kill it after 30
+            torch.save([next(batches) for _ in range(50)], os.environ["RANK"] + ".pth")
         """,
     )
     front = lab.launch("train", ".", "--nproc=2")
