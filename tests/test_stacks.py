@@ -127,7 +127,9 @@ def test_a_usual_mistake_is_named_and_not_retried(lab, args, cause):
         "import simple_parsing\nargs = simple_parsing.parse(Args)",
     ],
 )
-def test_dataclass_parsers(lab, parse):
+def test_dataclass_parsers(lab, use, parse):
+    if "draccus" in parse:
+        use("draccus")
     fields = "@dataclass\nclass Inner:\n    rate: float = 0\n"
     fields += "@dataclass\nclass Args:\n    optim: Inner = field(default_factory=Inner)\n"
     fields += "    output_dir: str = 'out'\n    seed: int = 0\n"

@@ -1,8 +1,11 @@
 """The CUDA build of torch against a stand-in driver: the fork server never starts it."""
 
 import json
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
+from conftest import require
 from lab import TESTS
 
 pytestmark = pytest.mark.torch
@@ -11,8 +14,10 @@ STARTS = "import ctypes, os\nPID = os.getpid()\nANSWER = ctypes.CDLL('libnvidia-
 
 
 @pytest.mark.parametrize("through_nvml", ["0", "1"])
-def test_probes_at_import_get_the_true_answer_from_outside(lab, use, through_nvml):
-    use("cuda")
+def test_probes_at_import_get_the_true_answer_from_outside(lab, through_nvml):
+    require(
+        Path(find_spec("torch").origin).with_name("lib").joinpath("libtorch_cuda.so").exists(), "a CPU torch"
+    )
     for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
         lab.call("cc", "-shared", "-fPIC", "-o", lab.site / name, TESTS / "codebases/driver.c")
     lab.write(lab.site / "asks.py", ASKS)
