@@ -152,6 +152,8 @@ class Frozen:
         SourceFileLoader.get_code = get_frozen_code  # type: ignore[method-assign,assignment]
         io.open_code = lambda path: open_code(self.copy_of(path) or path)
         builtins.open = io.open = _Open(self)
+        if sys.version_info[:2] == (3, 10) and "pathlib" in sys.modules:  # it took `io.open` as it loaded
+            sys.modules["pathlib"]._NormalAccessor.open = io.open
         if "tokenize" in sys.modules:  # it shows a traceback's lines
             sys.modules["tokenize"]._builtin_open = builtins.open  # type: ignore[attr-defined]
 
@@ -174,7 +176,9 @@ class _Open:
         return "open"
 
     def __call__(self, file: Any, mode: str = "r", *args: Any, **keywords: Any) -> Any:
-        is_plain_read = mode in ("r", "rb", "rt") and len(args) < 6 and not keywords.get("opener")
+        opener = keywords.get("opener")
+        is_usual_opener = not opener or getattr(opener, "__module__", "") == "pathlib"  # before Python 3.10
+        is_plain_read = mode in ("r", "rb", "rt") and len(args) < 6 and is_usual_opener
         copy = self.frozen.copy_of(file) if is_plain_read else None
         if copy:
             keywords["opener"] = lambda _path, flags: os.open(copy, flags)
