@@ -138,14 +138,16 @@ def catches(pid: int, number: int) -> bool:
     return False
 
 
-def children() -> list[int]:
+def children(of: int) -> list[int]:
+    """Those that have not ended."""
     if not LINUX:
         return []
     found = []
     for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
-            _state, parent, *_ = stat.read().rpartition(b")")[2].split()
-            if int(parent) == os.getpid():
+            state, parent, *rest = stat.read().rpartition(b")")[2].split()
+            has_ended = state == b"Z" and rest[15] == b"1"  # its other threads may outlive the first
+            if int(parent) == of and not has_ended:
                 found.append(int(name))
     return found
 
@@ -179,7 +181,7 @@ def end_descendants(
     deadline = time.monotonic() + patience
     asked: set[int] = set()
     while reap().any_left:
-        left = [pid for pid in children() if pid not in spare]
+        left = [pid for pid in children(os.getpid()) if pid not in spare]
         if not left and (spare or not LINUX):
             return
         for pid in left:
@@ -192,6 +194,17 @@ def end_descendants(
                     os.kill(pid, signal.SIGCONT)
         if pause(0.02):
             deadline = 0
+
+
+def kill_adopted_by(child: int) -> None:
+    """Stopped first, the child collects none of them, so no pid is reused while they are killed."""
+    os.kill(child, signal.SIGSTOP)
+    deadline = time.monotonic() + 2  # one may be stuck in a driver
+    while (left := children(child)) and time.monotonic() < deadline:
+        for pid in left:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.01)
 
 
 def shell_code(code: int) -> int:

@@ -10,7 +10,7 @@ import threading
 import warnings
 from contextlib import suppress
 
-from ..rank import ENTRY
+from ..rank import ENTRY, system
 from ..rank.link import Link
 from ..rank.messages import Greeting, ServerAddress
 from .plan import Entry, Plan, Setup, nameless_file, server_command, unread_pipe
@@ -116,6 +116,7 @@ class Servers:
             os.close(self._scratch)
         for process in self._processes:
             with suppress(OSError):  # the group's number is ours until its leader is collected
+                system.kill_adopted_by(process.pid)  # what a killed holder left
                 os.killpg(process.pid, signal.SIGKILL)
             assert process.stdin
             process.stdin.close()
