@@ -46,6 +46,16 @@ def test_a_search_is_seeded_and_goes_on_after_sigkill_and_with_a_larger_budget(l
     assert (points(found), found["counts"]) == (points(calm), {"succeeded": 14})
 
 
+def test_the_end_has_a_command_that_trains_the_best_point(lab):
+    lab.env["CUDA_VISIBLE_DEVICES"] = "0"
+    printed = lab.run(*TUNE, "--trials=3", "--no-prune", "--step-seconds=0").stdout
+    best = lab.json("show")["best"]
+    assert "GPU time: 0m" in printed
+    lab.run(*printed.partition("again: mimtrain")[2].splitlines()[0].split())
+    assert lab.json("show")["metrics"]["val_loss"]["last"] == best["value"]
+    assert lab.json("show")["work_dir"] != best["work_dir"]
+
+
 def test_without_optuna_the_message_has_the_command(lab):
     done = lab.api(
         "import sys; sys.modules['optuna'] = None\nprint(mimtrain.tune('.', search_args='--lr log(1,2)')[1])"
@@ -71,7 +81,9 @@ def test_points_that_fall_behind_are_pruned_with_their_repeats(lab):
     ] * 2
     assert [point["point"]["lr"] for point in found["points"]] == ["0.01", "0.02", "0.03", "1e-5"]
     assert found["points"][-1]["mean"] is None and found["points"][-1]["early_value"] > 3
-    assert "8 already done" in lab.run(*sweep).stderr
+    assert 1 < found["spending"]["saved"] < 2 * found["spending"]["used"] / 6
+    again = lab.run(*sweep)
+    assert "8 already done" in again.stderr and "saved by pruning" in again.stdout
     lab.run("resume", found["trials"][4]["id"])
     assert lab.json("show", found["trials"][4]["id"])["metrics"]["val_loss"]["last"] == pytest.approx(
         3 + 1 / 9

@@ -33,6 +33,14 @@ class PointResult(Message):
     pruned_at: float | None  # the step of that value
 
 
+class Spending(Message):
+    """In seconds, of each GPU if there were any."""
+
+    used: float
+    saved: float  # by pruning; an estimate
+    on_gpus: bool
+
+
 class SweepResults(Message):
     id: str
     metric: str | None
@@ -42,6 +50,8 @@ class SweepResults(Message):
     counts: Mapping[str, int]  # of trials, by state
     points: Sequence[PointResult]  # best first
     best: TrialResult | None
+    best_command: str | None  # trains the best point again
+    spending: Spending
     trials: Sequence[TrialResult]
     csv: str | None
     problem: str | None

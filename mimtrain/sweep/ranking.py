@@ -15,6 +15,7 @@ from ..records.metric_names import split_goal
 from ..records.metrics import Metrics, run_metrics
 from ..records.observer import Observer
 from ..records.run import Run
+from .spending import spending
 
 
 def results(sweep: Run, observer: Observer | None = None) -> SweepResults:
@@ -26,7 +27,7 @@ def results(sweep: Run, observer: Observer | None = None) -> SweepResults:
     trials = [_trial(run, each, name or "", best_by, observer) for run, each in zip(runs, metrics)]
     scored = [trial for trial in trials if trial.value is not None and trial.state is State.SUCCEEDED]
     points = [_point(group, bool(scored)) for group in _by_point(trials)]
-    best = None
+    best = best_command = None
     if goal and scored:
         sign = 1 if goal == "min" else -1
         points.sort(
@@ -37,6 +38,9 @@ def results(sweep: Run, observer: Observer | None = None) -> SweepResults:
             )
         )
         best = min(scored, key=lambda trial: sign * (trial.value or 0))
+        if sweep.record.snapshot:
+            of_best_point = next(trial for trial in scored if trial.point == points[0].point)
+            best_command = f"mimtrain rerun {of_best_point.id}"
     return SweepResults(
         id=sweep.id,
         metric=name,
@@ -46,6 +50,8 @@ def results(sweep: Run, observer: Observer | None = None) -> SweepResults:
         counts=dict(Counter(str(trial.state) for trial in trials)),
         points=points,
         best=best,
+        best_command=best_command,
+        spending=spending(sweep, runs),
         trials=trials,
         csv=str(sweep.work_dir / sweep.record.results_file) if sweep.work_dir else None,
         problem=_problem(name, goal, trials, metrics) or _where_we_looked(runs, metrics),

@@ -9,7 +9,7 @@ from typing import Iterable
 from ..model.states import State
 from ..model.verdict import Verdict
 from ..records.run import Run
-from .tables import columns, printable
+from .tables import columns, duration, printable
 
 WIDTH = 80
 MOST_READ = 20  # runs that have no stored result, and whose logs are read for one
@@ -47,11 +47,7 @@ def state_text(status: Verdict) -> str:
 
 def took(run: Run, status: Verdict) -> str:
     end = time.time() if status.state.is_live else run.record.ended
-    if not end:
-        return ""
-    minutes, seconds = divmod(int(end - run.record.created), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
+    return duration(end - run.record.created) if end else ""
 
 
 def _what(run: Run) -> str:

@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING, Iterable, Sequence
 
 if TYPE_CHECKING:
-    from ..model.results import PointResult, SweepResults
+    from ..model.results import PointResult, Spending, SweepResults
 
 
 def printable(cell: object) -> str:
@@ -35,6 +35,17 @@ def _score(point: PointResult) -> str:
     return f"{printable(point.mean)} ± {point.std:.3g}"
 
 
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(int(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
+
+
+def _spending_text(spending: Spending) -> str:
+    used = f"{'GPU' if spending.on_gpus else 'Trial'} time: {duration(spending.used)} used"
+    return f"{used}, about {duration(spending.saved)} saved by pruning" if spending.saved else used
+
+
 def ranking_text(results: SweepResults) -> str:
     title = results.metric or "no metric"
     remarks = [results.goal] if results.goal else []
@@ -56,4 +67,7 @@ def ranking_text(results: SweepResults) -> str:
         folder = results.best.work_dir
         is_its_own = sum(trial.work_dir == folder for trial in results.trials) == 1
         lines.append(f"Best trial: {folder if folder and is_its_own else results.best.id}")
+    if results.best_command:
+        lines.append(f"Train the best point again: {results.best_command}")
+    lines.append(_spending_text(results.spending))
     return "\n".join([*lines, f"CSV: {results.csv}"])
