@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import itertools
+import shutil
 import string
 from pathlib import Path
 
@@ -16,7 +17,10 @@ from ..ui.tables import columns
 from ._shared import complete_run, find, json_option
 
 LATEST_FEW = 5
-MOST_KEYS_IN_A_ROW = 6
+
+
+def _width(text: str) -> int:
+    return max(map(len, text.splitlines()))
 
 
 def _text(comparison: Comparison) -> str:
@@ -27,10 +31,12 @@ def _text(comparison: Comparison) -> str:
         *([letter, *row] for letter, row in itertools.zip_longest(letters, rows, fillvalue="")),
     ]
     by_column = [column for column in zip(*table) if any(cell is not None for cell in column[1:])]
-    has_many_keys = len(comparison.keys) > MOST_KEYS_IN_A_ROW
+    text = columns(zip(*by_column))
+    if _width(text) > shutil.get_terminal_size().columns:
+        text = min(text, columns(by_column), key=_width)  # a run in each column may be narrower
     plot = curves_text(comparison.metric or "", {letter: run.curve for letter, run in letters.items()})
     plot = plot or curves_text("loss", {letter: run.loss_curve for letter, run in letters.items()})
-    return f"{columns(by_column if has_many_keys else zip(*by_column))}\n\n{plot}".rstrip()
+    return f"{text}\n\n{plot}".rstrip()
 
 
 @click.command()
