@@ -109,7 +109,7 @@ def first_launch(bench: Bench) -> None:
             bench, f"very first launch, 2 ranks, {title}", {"": forgetful, "torchrun": script.torchrun(2)}, 3
         )
     commands = {"": worst.ours("--nproc=2"), "torchrun": worst.torchrun(2)}
-    _first_steps(bench, "later launches of that script", commands)
+    _first_steps(bench, "its next launches, which learn to leave torch to the ranks", commands)
 
 
 def recovery(bench: Bench) -> None:
