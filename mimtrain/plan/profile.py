@@ -66,8 +66,13 @@ def _seen_steps(notes: Sequence[str]) -> dict[str, Step]:
             module, by_own, changes = ast.literal_eval(note)
             if by_own:
                 known = {name: value for name, value in changes.items() if value is not None}
-            unknown = [name for name, value in changes.items() if value is None or known.get(name) != value]
-            steps[module] = Step(module=module, by_own=by_own, env=known, unknown=unknown)
+            # A library's thread counts, as mmengine sets them, are the same each time.
+            threads = {
+                name: value for name, value in changes.items() if value and name.endswith("_NUM_THREADS")
+            }
+            env = {**known, **threads}
+            unknown = [name for name, value in changes.items() if value is None or env.get(name) != value]
+            steps[module] = Step(module=module, by_own=by_own, env=env, unknown=unknown)
     return steps
 
 

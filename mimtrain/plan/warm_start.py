@@ -95,11 +95,9 @@ def _is_shadowed(package: str, folders: Sequence[str]) -> bool:
 
 
 def _with_agent(steps: list[Step]) -> list[Step]:
-    """Right after torch, so that it can start while the rest is loaded."""
-    place = next((index for index, step in enumerate(steps) if step.module == "torch"), None)
-    if place is None:
-        return [*steps, Step(module=AGENT, env=steps[-1].env if steps else {})]
-    return [*steps[: place + 1], Step(module=AGENT, env=steps[place].env), *steps[place + 1 :]]
+    """Under the variables of torch's import, which the server lets it follow."""
+    torch = [step for step in steps if step.module == "torch"] or [step for step in steps if step.by_own][-1:]
+    return [*steps, Step(module=AGENT, env=torch[0].env if torch else {})]
 
 
 def _findings_file(job: Job, varying: str) -> str:

@@ -14,7 +14,7 @@ from contextlib import suppress
 
 from ..rank.inside.imports import is_installed
 from .guards import READ_AT_LOAD, Unsafe
-from .plan import Plan, Step
+from .plan import AGENT, Plan, Step
 from .preload import Preload
 
 TYPE_CHECKING = False
@@ -139,6 +139,8 @@ class Loader:
             except Unsafe as reason:
                 self._remember(step, str(reason))
                 self.backup.take_over()
+            if self.preload.has("torch"):  # the agent can then start while the rest is loaded
+                pending.sort(key=lambda later: later.module != AGENT)
             if between_steps():
                 self.backup.drop()
         self.backup.drop()
