@@ -13,7 +13,7 @@ from ..records.run import Run
 def spending(sweep: Run, trials: Sequence[Run]) -> Spending:
     """A pruned trial would have taken as long as the median finished one."""
     request = sweep.request()
-    on_gpus = any(attempt.gpus for trial in trials for attempt in trial.attempts)
+    on_gpus = any(any(attempt.gpus.values()) for trial in trials for attempt in trial.attempts)
     gpus_each = (request.gpus or 1) / request.runs_per_gpu if on_gpus else 1
     finished = [_seconds(trial) for trial in trials if trial.state is State.SUCCEEDED]
     whole = statistics.median(finished) if finished else 0
