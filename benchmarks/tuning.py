@@ -75,6 +75,7 @@ def _measure(bench: Bench, title: str, task: Task) -> None:
         target = max(_finals(task, _search(bench, task, 100 + seed, "--sampler=random", "--no-prune")[1]))
         ours.append(_ours(bench, task, seed, target))
         theirs.append(_optunas(bench, task, seed, target))
+        print(f"seed {seed}: {ours[-1]} against {theirs[-1]}", file=sys.stderr, flush=True)
     for measure in Effort._fields:
         cells = []
         for efforts in (ours, theirs):

@@ -10,7 +10,8 @@ def spirals(count, seed):
     radius, labels = torch.rand(count, generator=generator), torch.arange(count) % 2
     angle = 6 * radius + torch.pi * labels + 0.6 * torch.randn(count, generator=generator)
     points = torch.stack([radius * angle.cos(), radius * angle.sin()], 1)
-    return list(zip((3 * points).split(64), labels.split(64)))
+    batches = list(zip((3 * points).split(64), labels.split(64)))
+    return torch.utils.data.DataLoader(batches, batch_size=None)
 
 
 class Classifier(lightning.LightningModule):
