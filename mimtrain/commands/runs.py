@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import gc
 from pathlib import Path
 
 import click
@@ -15,6 +16,7 @@ from ._shared import json_option
 @json_option
 def command(everywhere: bool, as_json: bool) -> None:
     """List this project's runs, newest first."""
+    gc.disable()  # no record is garbage, and looking through them all takes a quarter of the time
     observer = Observer()
     roots = every_runs_folder(Path.cwd()) if everywhere else [project_runs(Path.cwd())]
     found = [[(run, observer.status(run)) for run in runs_in(root)] for root in roots]
