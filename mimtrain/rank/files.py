@@ -28,7 +28,7 @@ def patiently(read: Callable[[], Result]) -> Result:
 
 def read_file(path: str | os.PathLike[str], most: int = -1) -> bytes:
     def read() -> bytes:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0 if most < 0 else -1) as file:  # a buffer only slows a whole read
             return file.read(most)
 
     return patiently(read)
