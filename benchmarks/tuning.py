@@ -105,4 +105,4 @@ def lightning(bench: Bench) -> None:
     words = ["spirals.py", "fit", f"--trainer.max_epochs={EPOCHS}"]
     by_hand = [*words, "--model.lr={0}", "--model.momentum={1}", "--trainer.default_root_dir={2}"]
     keys = ("model.lr", "model.momentum")
-    _measure(bench, "Lightning", Task(STACKS, words, keys, by_hand, r"validated to (\S+)", -1))
+    _measure(bench, "Lightning", Task(STACKS, words, keys, by_hand, r"validated to (nan|[\d.e+-]+)", -1))
