@@ -117,6 +117,8 @@ class Frozen:
         if copy and _read(copy) != _read(path):
             main = vars(sys.modules["__main__"])
             main.update(__file__=path, __loader__=SourceFileLoader("__main__", path))
+            if sys.version_info < (3, 15):
+                main["__cached__"] = None
             exec(compile(_read(copy), path, "exec", dont_inherit=True), main)
             sys.exit()
 
