@@ -95,9 +95,14 @@ def _is_shadowed(package: str, folders: Sequence[str]) -> bool:
 
 
 def _with_agent(steps: list[Step]) -> list[Step]:
-    """Under the variables of torch's import, which the server lets it follow."""
-    torch = [step for step in steps if step.module == "torch"] or [step for step in steps if step.by_own][-1:]
-    return [*steps, Step(module=AGENT, env=torch[0].env if torch else {})]
+    """Under the variables of torch's import, or else of the script's last own one."""
+    env: Mapping[str, str] = {}
+    for step in steps:
+        if step.by_own or step.module == "torch":
+            env = step.env
+        if step.module == "torch":
+            break
+    return [*steps, Step(module=AGENT, env=env)]
 
 
 def _findings_file(job: Job, varying: str) -> str:
