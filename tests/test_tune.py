@@ -83,7 +83,11 @@ def test_points_that_fall_behind_are_pruned_with_their_repeats(lab):
     assert found["points"][-1]["mean"] is None and found["points"][-1]["early_value"] > 3
     assert 1 < found["spending"]["saved"] < 2 * found["spending"]["used"] / 6
     again = lab.run(*sweep)
-    assert "8 already done" in again.stderr and "Trial time" in again.stdout
+    assert (
+        "8 already done" in again.stderr
+        and "Trial time" in again.stdout
+        and "saved by pruning" in again.stdout
+    )
     lab.run("resume", found["trials"][4]["id"])
     assert lab.json("show", found["trials"][4]["id"])["metrics"]["val_loss"]["last"] == pytest.approx(
         3 + 1 / 9
