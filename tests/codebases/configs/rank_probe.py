@@ -23,6 +23,6 @@ class RankProbe(Hook):
             os.kill(os.getpid(), 9)
 
     def after_run(self, runner):
-        weights = b"".join(p.detach().numpy().tobytes() for p in runner.model.parameters())
+        weights = b"".join(p.detach().cpu().numpy().tobytes() for p in runner.model.parameters())
         digest = hashlib.sha256(weights).hexdigest()[:16]
         print(f"PROBE rank={runner.rank}/{runner.world_size} sum={digest}\n", end="", flush=True)
