@@ -46,7 +46,8 @@ def one_run(lab, rng):
     lab.script("faulty.py")
     lab.write("train.py", rng.choice(["import faulty", "import torch, faulty"]))
     fault = event if event in CRASHES else rng.choice(["save", "wait"])
-    front = lab.launch("train", ".", *two_ranks(launcher), "--", fault)
+    # `import torch` swallows some KeyboardInterrupts, and such a rank runs on until its grace ends.
+    front = lab.launch("train", ".", *two_ranks(launcher), "--grace=20", "--", fault)
     time.sleep(rng.expovariate(1))
     was_up = (lab / "pid-0").exists()
     allowed = {"failed"} if event in CRASHES else disturb(lab, front, event, rng)

@@ -219,6 +219,27 @@ def test_dataloader_workers_outlive_a_long_save(lab):
     assert len(list(lab.folder.glob("*.pth"))) == 2
 
 
+def test_a_rank_that_swallows_ctrl_c_is_killed_when_its_grace_ends(lab, launcher):
+    lab.write(
+        "train.py",
+        """
+        import os, time
+        try:
+            open("pid-" + os.environ.get("RANK", "0"), "w")
+            time.sleep(600)
+        except KeyboardInterrupt:
+            open("swallowed", "w")
+        time.sleep(600)
+        """,
+    )
+    front = lab.launch("train", ".", *launcher, "--grace=3")
+    until((lab / "pid-0").exists)
+    os.killpg(front.pid, signal.SIGINT)
+    assert front.wait(60) == 130
+    assert (lab / "swallowed").exists()
+    assert lab.json("show")["state"] == "stopped"
+
+
 def test_a_closed_stdout_does_not_end_training(lab, launcher):
     lab.write("train.py", "for step in range(50000): print(step)\nopen('done', 'w')")
     front = lab.launch("train", ".", *launcher, stdout=subprocess.PIPE)
