@@ -80,6 +80,43 @@ PROBES = {
         "import torch\nclass Last:\n def __del__(self): print('finalised')\nlast = Last()",
         "warm",
     ),
+    "a destructor that opens a stream": (
+        "import torch\nclass Last:\n def __del__(self, open=open):\n"
+        "  self.log = open(1, 'w', closefd=False); self.log.write('late'); self.log.flush()\nlast = Last()",
+        "warm",
+    ),
+    "a compressed file left open": (
+        "import gzip, io, torch\nlog = io.TextIOWrapper(gzip.open('log.gz', 'wb'))\nprint(log.write('a'))",
+        "warm",
+    ),
+    "an unfinished generator": (
+        "import torch\ndef batches():\n try: yield 1\n finally: print('closed')\n"
+        "each = batches()\nnext(each)",
+        "warm",
+    ),
+    "a generator in a daemon thread": (
+        "import threading, time, torch\nup = threading.Event()\n"
+        "def batches(): yield up.set(), time.sleep(99)\n"
+        "threading.Thread(target=list, args=[batches()], daemon=True).start()\nprint(up.wait())",
+        "warm",
+    ),
+    "a thread that outlasts the script": (
+        "import threading, torch\nthreading.Timer(0.3, print, ['last']).start()\nraise SystemExit(300)",
+        "warm",
+    ),
+    "native code's buffer": ("import ctypes, torch\nctypes.CDLL(None).printf(b'unflushed')", "warm"),
+    "an exit with a message": ("import sys, torch\nsys.exit('no data')", "warm"),
+    "a hook that chooses the exit code": (
+        "import sys, torch\nsys.excepthook = lambda *_: sys.exit(9)\nprint(1)\n1 / 0",
+        "warm",
+    ),
+    "a KeyboardInterrupt": ("import torch\nraise KeyboardInterrupt", "warm"),
+    "a loader with live workers": (
+        "import torch\nfrom torch.utils.data import DataLoader\n"
+        "batches = iter(DataLoader(range(99), num_workers=1, multiprocessing_context='fork'))\n"
+        "print(next(batches))",
+        "warm",
+    ),
     "TMPDIR after torch": (
         "import os, tempfile, torch\nos.environ['TMPDIR'] = os.getcwd()\nprint(tempfile.gettempdir())",
         "warm",

@@ -6,19 +6,16 @@ import builtins
 import ctypes
 import faulthandler
 import gc
-import glob
-import io
 import os
 import runpy
 import signal
-import stat
 import sys
-from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 
 from ..rank import OWN_FOLDERS, inside
 from ..rank.messages import Spawn
 from .checks import RankShelf
+from .leaving import Ending
 from .preload import Preload
 from .shelf import Shelf, set_variables
 
@@ -28,7 +25,7 @@ if TYPE_CHECKING:
     from typing import Any, Mapping, Sequence
 
 
-def run_as_main(spawn: Spawn, stacks: int | None, preload: Preload) -> None:
+def run_as_main(spawn: Spawn, stacks: int | None, preload: Preload, ending: Ending) -> None:
     argv = spawn.argv
     set_variables({**dict.fromkeys(os.environ.keys() - spawn.env.keys()), **spawn.env})
     _show_in_ps(argv)
@@ -70,41 +67,13 @@ def run_as_main(spawn: Spawn, stacks: int | None, preload: Preload) -> None:
             with open(words[0], "rb") as file:
                 code = loader.source_to_code(file.read(), words[0])
             exec(code, main)
-    except SystemExit:
+    except SystemExit as asked:
+        ending.code = asked.code if isinstance(asked.code, int) else int(asked.code is not None)
         raise
     except BaseException:
-        _hide_own_frames()
+        _hide_own_frames(ending)
         raise
-
-
-def thaw_if_needed() -> None:
-    """The last atexit function. What a frozen object holds, as `__main__` is, would never be finalised.
-
-    Collecting the libraries' objects takes half a second, so it is done only if that could matter.
-    """
-    made = gc.get_objects()  # since the fork
-    kinds = {kind for kind in set(map(type, made)) if hasattr(kind, "__del__")}
-    pending = (item for item in made if type(item) in kinds)
-    try:
-        is_settled = all(isinstance(item, io.IOBase) and item.closed for item in pending)
-    except (ValueError, AttributeError):  # a detached or half-made file
-        is_settled = False
-    if _has_file_to_write() or not is_settled or _reports_leaks():
-        gc.unfreeze()
-
-
-def _reports_leaks() -> bool:
-    """At exit, an extension that is built with nanobind, as Triton is, prints whatever was not collected."""
-    return any(kind.__module__ == "nanobind" for kind in type.__subclasses__(type))
-
-
-def _has_file_to_write() -> bool:
-    """Native code may have data for it."""
-    for path in glob.glob("/proc/self/fd/*"):
-        with suppress(OSError):
-            if os.path.isfile(path) and os.lstat(path).st_mode & stat.S_IWUSR:
-                return True
-    return False
+    ending.code = 0
 
 
 def _reopen_streams() -> None:
@@ -137,12 +106,14 @@ def _reseed(modules: Mapping[str, Any]) -> None:
         modules["tempfile"].tempdir = None  # the script may yet set TMPDIR
 
 
-def _hide_own_frames() -> None:
+def _hide_own_frames(ending: Ending) -> None:
     report = sys.excepthook
 
     def without_ours(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
         while frames and frames.tb_frame.f_code.co_filename.startswith(OWN_FOLDERS):
             frames = frames.tb_next
         report(kind, error.with_traceback(frames), frames)
+        if isinstance(error, Exception):  # and the script's own hook has not chosen another code
+            ending.code = 1
 
     sys.excepthook = without_ours

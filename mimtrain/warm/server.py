@@ -17,8 +17,9 @@ from ..rank.holder import fork_held
 from ..rank.inside.imports import is_installed, is_standard
 from ..rank.link import Link, readable
 from ..rank.messages import Greeting, News, Spawn
-from .as_main import run_as_main, thaw_if_needed
+from .as_main import run_as_main
 from .checks import names_in
+from .leaving import Ending
 from .loader import Loader
 from .plan import AGENT, Entry, Plan, Setup, server_command, unread_pipe
 
@@ -52,7 +53,8 @@ def serve(user_path: list[str]) -> None:
     sys.path[:] = [entry for entry in user_path if is_installed(entry) or entry not in first]
     sys.argv[:] = [setup.plan.script]
     gc.disable()
-    atexit.register(thaw_if_needed)
+    ending = Ending()
+    atexit.register(ending.leave)
     server = Server(setup, user_path)
     try:
         server.run()
@@ -60,7 +62,7 @@ def serve(user_path: list[str]) -> None:
     except Forked as forked:
         spawn, stacks = forked.spawn, forked.stacks
     sys.path[:] = user_path
-    run_as_main(spawn, stacks, server.loader.preload)
+    run_as_main(spawn, stacks, server.loader.preload, ending)
     if spawn.role == "launcher":
         os._exit(0)  # it has nothing to save, and unloading torch takes a third of a second
 
