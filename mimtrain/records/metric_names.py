@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 STEPS = ("step", "global_step", "iter", "iteration", "epoch")  # finest first
@@ -29,6 +30,7 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"(?:top|f)\d+|[a-z]+", name.lower())
 
 
+@functools.lru_cache(maxsize=4096)
 def goal_of(name: str) -> str | None:
     """`min`, `max`, or None where the name does not surely tell."""
     words = words_of(name)
@@ -49,6 +51,7 @@ def split_goal(text: str) -> tuple[str, str | None]:
     return text, goal_of(text)
 
 
+@functools.lru_cache(maxsize=4096)
 def is_result(name: str) -> bool:
     """Not a counter, a time or a learning rate. `val_loss_epoch` is one, and `epoch` is not."""
     words = words_of(name)

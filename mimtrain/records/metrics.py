@@ -142,9 +142,9 @@ class Metrics:
             is_unknown = self.goal(name) is None
             return (
                 is_training,
+                "step" in words,  # Lightning's `val_loss_step` is of one batch
                 not is_held_out(name),
                 is_unknown,
-                "step" in words,  # Lightning's `val_loss_step` is of one batch
                 "loss" in words,
                 not is_training_loss(name),
             )

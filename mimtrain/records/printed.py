@@ -1,4 +1,4 @@
-"""Numbers in a script's output: by the dialect's patterns, or else as `name: value` and `name=value`."""
+"""Numbers in a script's output: by the dialect's patterns, or else as people usually print them."""
 
 from __future__ import annotations
 
@@ -7,25 +7,53 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Iterator, Sequence
 
+from .metric_names import SPLITS, goal_of, is_result, is_training_loss, words_of
 from .scalars import Row, numbers_in
 
 MOST_BYTES = 8 << 20  # from the end of each attempt's output
+PARTS = {"train", "training", *SPLITS}  # of the data
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|-?inf"
-PAIR = re.compile(
-    rf"""(?<![\w/.@-])((?i:(?:train|val|valid|validation|eval|test) )?[A-Za-z][\w/.@-]*)['"]? *[:=] *['"]?"""
-    rf"""({NUMBER})(?![\w:]|\.\d|-\d)"""
+WORD = re.compile(
+    r"(?<![\w/.@-])(?P<name>[A-Za-z][\w/.@-]*)"
+    rf"""(?:(?P<link>['"]? *[:=] *['"]?| +)(?P<number>{NUMBER})(?![\w:]|\.\d|-\d))?"""
 )
 COUNTER = re.compile(r"(?i)\b(epoch|step|iter)\W{1,3}(\d+)\b(?!\.\d)")
+PROGRESS = re.compile(r"(?i)(epoch\W*)?\[ *\d+/ *\d+\]")
+HAS_NUMBER = re.compile(r"\d|nan|inf")
+
+
+def _is_pair(name: str, link: str, number: str) -> bool:
+    """With only a space between them, as in `Acc@1 75.2`, both must look the part: `top 5` is none."""
+    return bool(link.strip()) or (not number.isdecimal() and goal_of(name) is not None)
+
+
+def _full_name(name: str, part: str, is_of_one_batch: bool) -> str:
+    """`Test: [10/50] acc: 0.9` has test_acc_step."""
+    if not is_result(name) or PARTS.intersection(words_of(name)):
+        return name
+    name = f"{part}_{name}" if part else name
+    return f"{name}_step" if is_of_one_batch and not is_training_loss(name) else name
+
+
+def usual_row(line: str) -> Row:
+    is_of_one_batch = any(not epoch for epoch in PROGRESS.findall(line))
+    part = ""
+    texts = {}
+    for name, link, number in WORD.findall(line):
+        if name.lower() in PARTS and not number:
+            part = name
+        elif number and _is_pair(name, link, number):
+            texts[_full_name(name, part, is_of_one_batch)] = number
+    if not texts:
+        return {}
+    return numbers_in({**{name.lower(): text for name, text in COUNTER.findall(line)}, **texts})
 
 
 def _row(line: str, patterns: Sequence[str]) -> Row:
-    if patterns:
-        matches = filter(None, (re.search(pattern, line) for pattern in patterns))
-        return numbers_in({name: text for found in matches for name, text in found.groupdict().items()})
-    row = numbers_in({name.replace(" ", "_"): text for name, text in PAIR.findall(line)})
-    if not row:
-        return row
-    return {**numbers_in({name.lower(): text for name, text in COUNTER.findall(line)}), **row}
+    if not patterns:
+        return usual_row(line) if HAS_NUMBER.search(line) else {}
+    matches = filter(None, (re.search(pattern, line) for pattern in patterns))
+    return numbers_in({name: text for found in matches for name, text in found.groupdict().items()})
 
 
 def printed_rows(log: Path, patterns: Sequence[str], last_bytes: int = 0) -> Iterator[Row]:
