@@ -77,6 +77,22 @@ def test_a_sweep_is_ranked_as_its_own_logs_say(lab, stack):
     assert found["best"]["value"] == pytest.approx(logged_by(lab, stack, found["best"]), rel=1e-5)
 
 
+def test_trials_that_log_to_one_tensorboard_folder_keep_their_own_numbers(lab):
+    source = """
+        import argparse
+        from torch.utils.tensorboard import SummaryWriter
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--output-dir")
+        parser.add_argument("--k", type=int)
+        with SummaryWriter("logs") as writer:
+            writer.add_scalar("accuracy", parser.parse_args().k, 1)
+        """
+    lab.write("train.py", source)
+    lab.call(lab.python, "train.py", "--k=9")
+    found = lab.json("gridsearch", "train.py", "-S", "--k 1 3 2")
+    assert [point["mean"] for point in found["points"]] == [3, 2, 1]
+
+
 def test_lightning_with_no_subcommand_gets_our_words_after_its_config(lab):
     found = lab.json("gridsearch", "lit_by_hand.py", "--config", "fit.yaml", "-S", "--model.lr 0.001 0.03")
     assert (found["best"]["point"], found["warning"]) == ({"model.lr": "0.03"}, None)

@@ -16,7 +16,7 @@ from .checkpoints import Checkpoint
 from .listing import Listing, Stamp, files_in, listing, matched_part, matcher_for, pointed_at
 from .record import Outputs, Prints
 from .run import Run, write_message
-from .witnessed import made_folders, written_alone
+from .witnessed import event_files, made_folders, written_alone
 
 # After a node's crash: how long a script may have outlived its keeper's last heartbeat.
 UNSEEN_SECONDS = 15
@@ -83,16 +83,26 @@ class Holdings:
         self.present = listing(run.work_dir, self.patterns, run.cwd)
         self.made = made_folders(run)
         if run.work_dir:
-            outside = [path for path in self.made if self.folder not in [Path(path), *Path(path).parents]]
+            outside = filter(self._is_outside, self.made)
             self.present.update(files_in(outside, self.patterns.scalars, self.folder))
         else:
             self.present = files_in(self.made, self.patterns.all(), self.folder)
+        self.present.update(self._events_elsewhere())
         self.mark = read_mark(self.folder)
         self.own: dict[str, int] = {}  # the last attempt that wrote each
         self.doubtful: set[str] = set()  # changed while the run lived, or its own and changed since
         self._outputs: dict[int, Outputs] = {}
         for attempt in range(1, len(run.attempts) + 1):
             self._account_for(attempt)
+
+    def _is_outside(self, path: str) -> bool:
+        return not self.run.work_dir or self.folder not in [Path(path), *Path(path).parents]
+
+    def _events_elsewhere(self) -> Listing:
+        """In a folder that every run logs to, such as accelerate's `logs`."""
+        written = set(filter(self._is_outside, event_files(self.run)))
+        found = files_in(set(map(os.path.dirname, written)), self.patterns.scalars, self.folder)
+        return {name: stamp for name, stamp in found.items() if str(self.folder / name) in written}
 
     def _account_for(self, attempt: int) -> None:
         outputs = self._outputs[attempt] = self._complete(_stored(self.run, attempt), attempt)

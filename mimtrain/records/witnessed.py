@@ -13,6 +13,11 @@ def made_folders(run: Run) -> set[str]:
     return _seen(run, MADE)
 
 
+def event_files(run: Run) -> set[str]:
+    """Those that it wrote. Each TensorBoard writer starts its own, so none has an earlier run's numbers."""
+    return {path for path in _seen(run, WROTE) if "tfevents" in Path(path).name}
+
+
 def written_alone(run: Run) -> set[str]:
     """The files that it wrote, and that no other trial of its sweep did."""
     files = _seen(run, WROTE)
