@@ -4,7 +4,7 @@ import pytest
 from lab import until
 
 from mimtrain.errors import Refusal
-from mimtrain.sweep.halving import falls_behind, rungs_of
+from mimtrain.sweep.halving import falls_behind, rungs_of, time_to_next_look
 from mimtrain.sweep.space import Range, parse_range
 
 TUNE = ["tune", ".", "-S", "--lr log(1e-5,1e-1) --depth int(2, 8) --opt sgd adam"]
@@ -31,6 +31,11 @@ def test_halving():
     assert [rungs_of(range(1, count + 1)) for count in (1, 2, 9, 100)] == [[], [1], [1, 3], [4, 12, 34]]
     assert [falls_behind(value, [1, 2, 3, 4, 5], "min") for value in (0, 1.5, 2.5)] == [False, False, True]
     assert not falls_behind(9, [1], "min") and not falls_behind(1, [1, 1], "max")
+
+
+@pytest.mark.parametrize(("reading", "age", "pause"), [(0.01, 0, 0.05), (0.01, 4, 0.2), (0.01, 3600, 0.5)])
+def test_a_young_trial_is_looked_at_more_often(reading, age, pause):
+    assert time_to_next_look(reading, age) == pytest.approx(pause)
 
 
 def test_a_search_is_seeded_and_goes_on_after_sigkill_and_with_a_larger_budget(lab):

@@ -28,7 +28,6 @@ from .signals import Signals
 from .stopping import Action, Course, Limits, Phase, Sight
 
 TICK_SECONDS = 2
-PRUNING_TICK_SECONDS = 0.25
 STACK_SECONDS = 3
 LAST_REPORT_SECONDS = 2
 IDLE_TICKS = 100  # a second, as Linux counts
@@ -62,9 +61,13 @@ class Attempt:
         self.launcher_ended_by_us = False
 
     def carry_out(
-        self, env: Mapping[str, str], server: ServerAddress | None, tick: Callable[[Evidence], None]
+        self,
+        env: Mapping[str, str],
+        server: ServerAddress | None,
+        tick: Callable[[Evidence], None],
+        on_look: Callable[[], None] | None,
     ) -> Evidence:
-        """`tick` is called every few seconds while the ranks run."""
+        """While the ranks run, `tick` is called every few seconds, and `on_look` many times a second."""
         self.folder.hold(self.command.ranks[: system.spare_descriptors()], self.pace.reopen_every)
         try:
             self.processes.start(
@@ -75,10 +78,10 @@ class Attempt:
             while self._unended() and not self.processes.all_gone:
                 self._wait()
                 self._steer()
+                if on_look:
+                    on_look()
                 if time.monotonic() > next_tick:
-                    next_tick = time.monotonic() + (
-                        PRUNING_TICK_SECONDS if self.job.request.prune else TICK_SECONDS
-                    )
+                    next_tick = time.monotonic() + TICK_SECONDS
                     tick(self.evidence())
             self.folder.hurry()
             self._await_last_reports()

@@ -58,7 +58,7 @@ class Supervisor:
     signals: Signals
     servers: Servers
     is_quiet: bool = False  # for a trial beside others: nothing goes to the console
-    on_tick: Callable[[], None] | None = None  # while the ranks run
+    on_look: Callable[[], None] | None = None  # many times a second, while the ranks run
     _holding: Holding | None = None
     _beat_at: float = 0
     _claim: Path | None = None
@@ -251,7 +251,7 @@ class Supervisor:
         note_attempt(run)
         run.save()
         attempt = Attempt(job, command, run, folder, self.signals, self.is_quiet)
-        evidence = attempt.carry_out(env, warming.address, self._note_progress)
+        evidence = attempt.carry_out(env, warming.address, self._note_progress, self.on_look)
         entry.ended = time.time()
         self._note_progress(evidence)
         reasons = [reason for rank in command.ranks[:2] for reason in folder.seen(rank, COLD)]
@@ -286,8 +286,6 @@ class Supervisor:
         state = State.PENDING if is_queued else State.RUNNING
         if state is not run.state or entry.encode() != before:
             run.change_state(Verdict(state))
-        if self.on_tick and not entry.ended:
-            self.on_tick()
         if time.monotonic() - self._beat_at > HEARTBEAT_SECONDS:
             self._beat_at = time.monotonic()
             run.heartbeat()

@@ -20,3 +20,8 @@ def falls_behind(value: float, rivals: Sequence[float], goal: str) -> bool:
         return False
     better = sum(rival < value if goal == "min" else rival > value for rival in rivals)
     return better >= max(1, (len(rivals) + 1) // FACTOR)
+
+
+def time_to_next_look(reading: float, age: float) -> float:
+    """A trial runs a twentieth past a rung unseen, if reading its logs then takes 2 to 20% of the time."""
+    return min(max(age / 20, 5 * reading), 50 * reading)

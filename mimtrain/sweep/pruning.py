@@ -15,7 +15,6 @@ from . import halving
 from .agreeing import agree_on
 
 GOES_ON = "goes on"
-SHARE_OF_TIME = 50  # reading the logs takes at most one part in this many
 
 
 class Pruner:
@@ -24,18 +23,17 @@ class Pruner:
         self.folder = trial.sweep_folder / "rungs"
         self.point = digest_of(json.dumps(sorted(trial.trial.point.items())).encode())[:12]
         self.passed: set[float] = set()
+        self.began = time.monotonic()
         self.look_at = 0.0
 
     def look(self) -> None:
         started = time.monotonic()
         if started < self.look_at:
             return
-        with suppress(
-            OSError, ValueError
-        ):  # such as no ladder yet: nothing is pruned until a trial has finished
+        with suppress(OSError, ValueError):  # such as no ladder, until a trial has finished
             if not self._follows_its_point():
                 self._climb(may_fall=True)
-        self.look_at = started + SHARE_OF_TIME * (time.monotonic() - started)
+        self.look_at = started + halving.time_to_next_look(time.monotonic() - started, started - self.began)
 
     def _follows_its_point(self) -> bool:
         fate = self.folder / f"fate-{self.point}"

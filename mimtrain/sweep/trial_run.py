@@ -32,7 +32,7 @@ def supervise_trial(supervisor: Supervisor) -> Verdict:
         return supervisor.supervise()
     pruner = Pruner(supervisor.run)
     pruner.look()  # another repeat of its point may have fallen already
-    supervisor.on_tick = pruner.look
+    supervisor.on_look = pruner.look
     verdict = supervisor.supervise()
     if verdict.state is State.SUCCEEDED:
         pruner.finish()
