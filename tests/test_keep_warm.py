@@ -57,6 +57,20 @@ def test_a_change_to_what_the_imports_read_is_never_served_stale(lab):
     assert lab.json("show")["start"] == "warm: library"
 
 
+@pytest.mark.parametrize("every", ["dict(os.environ).items()", "os.environ.items()"])
+def test_a_library_that_searches_all_variables_depends_only_on_its_own(lab, every):
+    source = f"import os\nPID = os.getpid()\nALL = list({every})\n"
+    source += "VALUE = [value for name, value in ALL if name.startswith((__name__.upper(), 'ITS_'))]"
+    lab.write(lab.site / "library.py", source)
+    server = launch(lab, "--keep-warm=5", env={"OLDPWD": "/a"})["server"]
+    started = psutil.Process(server).environ()
+    assert launch(lab, env={"OLDPWD": "/b"})["server"] == server
+    assert psutil.Process(server).environ() == started
+    assert launch(lab, env={"LIBRARY_LEVEL": "1"})["value"] == ["1"]
+    assert launch(lab, env={"LIBRARY_LEVEL": "1", "ITS_MODE": "2"})["value"] == ["1", "2"]
+    assert launch(lab)["value"] == []
+
+
 def test_it_ends_when_idle_and_few_are_kept(lab):
     launch(lab, "--keep-warm=0.01")
     assert not lab.survivors()

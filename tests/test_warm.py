@@ -70,6 +70,10 @@ PROBES = {
     ),
     "a library that seeds": ("import torch, einops\nprint(torch.rand(1))", "warm: torch; cold: einops"),
     "a library that prints and sets": ("import os, torch, easydict\nprint(os.environ['MINE'])", "warm"),
+    "a variable for a library that searches them all": (
+        "import os, torch\nvars(os)['envi' + 'ron']['DASK_X'] = '7'\nimport dask\nprint(dask.OWN)",
+        "cold",
+    ),
     "a library that only draws": ("import torch, addict\nprint(1)", "warm"),
     "a library that seeds random": ("import random, tqdm\nprint(random.random())", "cold"),
     "a file left open": (
@@ -151,6 +155,7 @@ def test_warm_equals_cold(lab, name):
         "easydict": "import os\nprint('hello')\nos.environ['MINE'] = '1'",
         "addict": "import numpy, random, torch\nrandom.random(), numpy.random.rand(), torch.rand(1)",
         "tqdm": "import random\nrandom.seed(3)",
+        "dask": "import os\nOWN = [value for name, value in os.environ.items() if name.startswith('DASK_')]",
         "yacs": "import absent",
         "pandas": "import warnings\nwarnings.warn('old')",
     }

@@ -86,12 +86,10 @@ class RankShelf(Shelf):
     def _check_variable(self, raw_name: bytes, raw_value: bytes) -> None:
         """The script may be setting it for a part of a library that it has not imported yet."""
         name, frame = os.fsdecode(raw_name), setter()
+        if not frame or not is_own(frame):
+            return
         for unit in self.early:
-            if (
-                frame
-                and is_own(frame)
-                and unit.reads.get(name, os.fsdecode(raw_value)) != os.fsdecode(raw_value)
-            ):
+            if unit.looks_at(name) and unit.reads.get(name) != os.fsdecode(raw_value):
                 self._start_again(unit, f"it reads {name}, which the script sets", may_repeat=False)
 
     def _differs(self, name: str, then: str | None) -> bool:
@@ -101,6 +99,8 @@ class RankShelf(Shelf):
     def _difference(self, unit: Unit) -> str:
         """Why importing it now could give something else. Empty if it would not."""
         reads = dict(unit.reads)
+        if unit.prefixes:
+            reads = {**dict.fromkeys(filter(unit.looks_at, os.environ)), **reads}
         if unit.has_native_code:
             reads = {**dict.fromkeys(native_variables()), **unit.native_env, **reads}
         for name, value in reads.items():

@@ -1,7 +1,7 @@
 """How a warm rank's process ends.
 
 Python's own exit takes every library apart, and so copies each page that the rank shares with the server.
-That takes two seconds with Lightning or Hugging Face. Where nothing can depend on it, only the rank's own
+That takes two seconds with large libraries. Where nothing can depend on it, only the rank's own
 objects are finalised.
 """
 

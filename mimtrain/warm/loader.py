@@ -163,15 +163,15 @@ class Loader:
             if step.package not in packages or step.module in plan.refused:
                 return False
             if any(
-                name in unit.reads or (unit.has_native_code and READ_AT_LOAD.match(name))
+                unit.looks_at(name) or (unit.has_native_code and READ_AT_LOAD.match(name))
                 for name in differing - self._made_by_imports()
             ):
                 return False
-        read = {name for unit in units for name in unit.reads}
-        changed = {name for name, _ in plan.env.items() ^ self.start_env.items()}
-        if any(name in read or READ_AT_START.match(name) for name in changed - {"LC_CTYPE"}):
+        changed = {name for name, _ in plan.env.items() ^ self.start_env.items()} - {"LC_CTYPE"}
+        if any(map(READ_AT_START.match, changed)):
             return False
-        if read & (set(plan.own_variables) - set(self.plan.own_variables)):
+        changed |= set(plan.own_variables) - set(self.plan.own_variables)
+        if any(unit.looks_at(name) for unit in units for name in changed):
             return False
         return all(_stamp(path) == stamp for path, stamp in self.stamps.items())
 

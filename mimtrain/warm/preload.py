@@ -19,6 +19,7 @@ from .guards import GENERATORS, ProcessState, Unsafe, native_variables
 from .plan import Plan, Step, nameless_file
 from .probes import Probes
 from .shelf import Shelf, Unit, set_variables
+from .variables import Reading
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +35,6 @@ class Preload(Shelf):
         self.refused: Mapping[str, str] = {}
         self.probes = Probes()
         self.loading: Unit | None = None
-        self.start_env: dict[str, str] = {}
         self.known: set[str] = set()  # the modules from before this step
         self.files_read: set[str] = set()
         self.generators: dict[str, tuple[object, object]] = {}
@@ -62,8 +62,8 @@ class Preload(Shelf):
         filters, paths, references = list(warnings.filters), list(sys.path), _stream_references()
         base_env = dict(os.environ)
         os.environ.update(step.env)
-        self.start_env = dict(os.environ)
-        with self.watching(unit):
+        reading = Reading(unit, self.plan.rank_holders)
+        with self.watching(unit), reading.noted():
             try:
                 importlib.import_module(step.module)
             except (Exception, SystemExit) as error:
@@ -72,7 +72,7 @@ class Preload(Shelf):
         self._note_contents(unit)
         self._note_generators(unit)
         unit.holds_streams = _stream_references() > references
-        changed = set(os.environ.items()) ^ set(self.start_env.items())
+        changed = set(os.environ.items()) ^ set(reading.start_env.items())
         unit.sets = {name: os.environ.get(name) for name, _ in changed}
         set_variables({name: base_env.get(name) for name in step.env if name not in unit.sets})
         unit.filters = [each for each in warnings.filters if each not in filters]
@@ -100,9 +100,8 @@ class Preload(Shelf):
         self.files_read.update(filter(None, map(_file_of, unit.modules.values())))
         if unit.step.by_own:
             unit.bound = _bound_from_outside(unit.modules)
-        unforeseen = [
-            name for name in unit.reads if name in unit.step.unknown or re.fullmatch(self.plan.varying, name)
-        ]
+        unforeseen = [name for name in unit.reads if re.fullmatch(self.plan.varying, name)]
+        unforeseen += filter(unit.looks_at, unit.step.unknown)
         if unforeseen:
             raise Unsafe(f"it reads {unforeseen[0]}, which is not known ahead")
 
@@ -137,12 +136,7 @@ class Preload(Shelf):
 
     @contextmanager
     def watching(self, unit: Unit) -> Iterator[None]:
-        environ: Any = type(os.environ)
-        read, show_warning = environ.__getitem__, warnings.showwarning
-
-        def traced(mapping: Any, name: str) -> object:
-            self._note_read(unit, os.fsdecode(name), mapping._data.get(os.fsencode(name)))
-            return read(mapping, name)
+        show_warning = warnings.showwarning
 
         def note_warning(message: Any, category: Any, filename: str, lineno: int, *more: Any) -> None:
             if self.loading:
@@ -150,7 +144,6 @@ class Preload(Shelf):
             else:  # a library has kept a reference
                 show_warning(message, category, filename, lineno, *more)
 
-        environ.__getitem__ = traced
         warnings.showwarning = note_warning  # type: ignore[assignment]
         watcher = _Watcher(self, unit)
         sys.meta_path[:0] = [self, watcher]
@@ -160,21 +153,9 @@ class Preload(Shelf):
         finally:
             self.loading = None
             sys.meta_path[:] = [each for each in sys.meta_path if each not in (self, watcher)]
-            environ.__getitem__ = read
             self.probes.take_away()
             if warnings.showwarning is note_warning:
                 warnings.showwarning = show_warning
-
-    def _note_read(self, unit: Unit, name: str, raw: bytes | None) -> None:
-        frame = sys._getframe(2)
-        if frame.f_code.co_name == "__iter__" or frame.f_code.co_name == "copy":
-            return  # a copy of them all, as for a child process
-        while frame.f_back and is_standard(frame.f_code.co_filename):
-            frame = frame.f_back
-        holder = self.plan.rank_holders.get(frame.f_globals.get("__name__", ""))
-        value = None if raw is None else os.fsdecode(raw)
-        if value == self.start_env.get(name) and not (holder and name in holder.variables):
-            unit.reads[name] = value
 
 
 class _Watcher:

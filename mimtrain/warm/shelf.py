@@ -12,7 +12,7 @@ from .plan import Step
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
-    from typing import Any, Container, Iterable
+    from typing import Any, Collection, Iterable
 
 
 class Unit:
@@ -26,6 +26,7 @@ class Unit:
         self.has_native_code = False
         # What it depended on.
         self.reads: dict[str, str | None] = {}
+        self.prefixes: tuple[str, ...] = ()  # of variables that it searched all of them for
         self.native_env: dict[str, str] = {}
         self.origins: dict[str, str | None] = {}  # of each top-level name that it looked for
         self.bound: list[tuple[ModuleType, str, object]] = []  # other modules' functions that it took
@@ -38,6 +39,9 @@ class Unit:
         self.filters: list[Any] = []
         self.paths: list[str] = []
         self.log_handlers: list[Any] = []
+
+    def looks_at(self, variable: str) -> bool:
+        return variable in self.reads or variable.startswith(self.prefixes)
 
     def links(self) -> Iterable[tuple[ModuleType, str, ModuleType]]:
         """Where its modules are attributes of another unit's packages."""
@@ -58,7 +62,7 @@ def set_variables(changes: dict[str, str | None]) -> None:
 class Shelf:
     """An import hook. A subclass says whether units may be shown, and what showing one does."""
 
-    def __init__(self, units: list[Unit], own_variables: Container[str]) -> None:
+    def __init__(self, units: list[Unit], own_variables: Collection[str]) -> None:
         self.units = units
         self.own_variables = own_variables
         self.unit_of = {name: unit for unit in units for name in unit.modules}
@@ -69,7 +73,7 @@ class Shelf:
         return True
 
     def admits_early(self, unit: Unit) -> bool:
-        return not unit.draws and not any(name in self.own_variables for name in unit.reads)
+        return not unit.draws and not any(map(unit.looks_at, self.own_variables))
 
     def after_showing(self, unit: Unit) -> None:
         pass
