@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Mapping, Sequence
 
 from ..folders import cache_folder
-from ..rank.inside.imports import IMPORTS, OWN, SETS
+from ..rank.inside.imports import FORKSERVER, IMPORTS, OWN, SETS
 from ..rank.inside.witness import COLD, DIFFERS
 from ..rank.message import Message
 from ..rank.slots import AttemptFolder
@@ -27,6 +27,7 @@ class Profile(Message):
     own_variables: Sequence[str] = ()
     differences: Mapping[str, Sequence[str]] = {}  # the reason each time, by module
     slow_starts: int = 0
+    starts_forkserver: bool = False
 
     READERS = {"steps": lambda items: [Step.from_json(item) for item in items]}
 
@@ -93,4 +94,5 @@ def learn(profile: Profile, planned: Sequence[Step], folder: AttemptFolder, rank
         own_variables=sorted({*profile.own_variables, *folder.seen(first, SETS)}),
         differences=differences,
         slow_starts=profile.slow_starts,
+        starts_forkserver=profile.starts_forkserver or bool(folder.seen(first, FORKSERVER)),
     )

@@ -135,6 +135,7 @@ def preload_plan(job: Job, profile: Profile, env: Mapping[str, str]) -> Plan:
         steps=_with_agent(steps) if job.launcher.imports_torch else steps,
         own_variables=sorted({*profile.own_variables, *variables_set_in(text)}),
         varying=varying,
+        starts_forkserver=profile.starts_forkserver,
         refused=profile.refused(),
         findings=_findings_file(job, varying),
         harmless_threads=listed["harmless_threads"],

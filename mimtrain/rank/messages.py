@@ -109,7 +109,7 @@ class Spawn(Message):
     argv: Sequence[str]
     env: Mapping[str, str]
     cwd: str
-    role: Literal["rank", "launcher"] = "rank"
+    role: Literal["rank", "launcher", "forkserver"] = "rank"
     ranks: Sequence[str] = ()  # a rank's own name, or all that a launcher starts
     folder: str | None = None
     grace: float = 0

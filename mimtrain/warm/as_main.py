@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from typing import Any, Mapping, Sequence
 
 
-def run_as_main(spawn: Spawn, stacks: int | None, preload: Preload, ending: Ending) -> None:
+def prepare(spawn: Spawn, stacks: int | None, preload: Preload) -> Shelf:
     argv = spawn.argv
     set_variables({**dict.fromkeys(os.environ.keys() - spawn.env.keys()), **spawn.env})
     _show_in_ps(argv)
@@ -34,14 +34,19 @@ def run_as_main(spawn: Spawn, stacks: int | None, preload: Preload, ending: Endi
         faulthandler.enable()
         faulthandler.register(signal.SIGURG, stacks)
     _reseed({**sys.modules, **{name: unit.modules[name] for name, unit in preload.unit_of.items()}})
-    if spawn.role == "rank":
-        RankShelf(preload, spawn, stacks, inside.begin()).begin()
-    else:  # a launcher's variables become the ranks' own, so no import may change them
-        sys.meta_path.insert(0, Shelf(preload.units, ()))
+    if spawn.role == "launcher":  # its variables become the ranks' own, so no import may change them
+        shelf = Shelf(preload.units, ())
+        sys.meta_path.insert(0, shelf)
+    else:
+        shelf = RankShelf(preload, spawn, stacks, inside.begin())
+        shelf.begin()
     for name in [name for name in sys.modules if name.partition(".")[0] == "mimtrain"]:
         del sys.modules[name]
     gc.enable()
+    return shelf
 
+
+def run_as_main(argv: Sequence[str], ending: Ending) -> None:
     words = list(argv[1:])
     if hasattr(sys, "orig_argv"):
         sys.orig_argv = list(argv)
@@ -60,6 +65,10 @@ def run_as_main(spawn: Spawn, stacks: int | None, preload: Preload, ending: Endi
             sys.argv[:] = ["-m", *words[2:]]
             sys.path[0] = os.getcwd()
             runpy._run_module_as_main(words[1])  # type: ignore[attr-defined]  # what `python -m` calls
+        elif words[0] == "-c":
+            sys.argv[:] = ["-c", *words[2:]]
+            sys.path[0] = ""
+            exec(words[1], main)
         else:
             sys.argv[:] = words
             loader = SourceFileLoader("__main__", words[0])

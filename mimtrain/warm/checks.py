@@ -56,7 +56,8 @@ class RankShelf(Shelf):
             name: GENERATORS[name](self._module(name)) for unit in self.units for name in unit.draws
         }
         # A value that a library's own import gave is no difference, in whichever order they load.
-        self.usual = {name: {spawn.env.get(name)} for unit in self.units for name in unit.sets}
+        unchanged = spawn.env if spawn.role == "rank" else preload.plan.env  # by any import
+        self.usual = {name: {unchanged.get(name)} for unit in self.units for name in unit.sets}
         for unit in self.units:
             for name, value in unit.sets.items():
                 self.usual[name].add(value)
@@ -141,6 +142,9 @@ class RankShelf(Shelf):
                 self.listings[folder] = set() if is_library else names_in(folder)
         return set().union(*(self.listings[folder] for folder in sys.path))
 
+    def would_admit_all(self) -> bool:
+        return not any(map(self._difference, self.units))
+
     def admits_early(self, unit: Unit) -> bool:
         return super().admits_early(unit) and not self._difference(unit)
 
@@ -162,7 +166,7 @@ class RankShelf(Shelf):
     def _start_again(self, unit: Unit, reason: str, may_repeat: bool) -> None:
         """As a new interpreter. It returns if the script has done something that must not be done twice."""
         self.witness.note(DIFFERS, f"{unit.step.module} {reason}")
-        if (self.has_acted and not may_repeat) or os.getpid() != self.pid:
+        if (self.has_acted and not may_repeat) or os.getpid() != self.pid or self.spawn.role != "rank":
             return
         for folder in reversed(self.folders_made):
             with suppress(OSError):

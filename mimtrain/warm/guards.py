@@ -13,6 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Sequence
 
+READ_BY_PYTHON = re.compile(r"LD_|PYTHON|LANG|LC_|TZ$|HOME$|GLIBC_")  # as it starts
 # Native libraries read these as they load, where Python cannot see it.
 READ_AT_LOAD = re.compile(
     r"(OMP|GOMP|KMP|MKL|OPENBLAS|GOTO|BLIS|VECLIB|NUMEXPR|NPY|MALLOC|DNNL|ONEDNN|ATEN|C10|GLOG|TF|XLA|OPENCV|ARROW"

@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 
 from ..rank.inside.imports import is_installed
-from .guards import READ_AT_LOAD, Unsafe
+from .guards import READ_AT_LOAD, READ_BY_PYTHON, Unsafe
 from .plan import AGENT, Plan, Step
 from .preload import Preload
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from typing import Callable
 
 BACKUP_SECONDS = 1  # of imports that an unsafe one may undo
-READ_AT_START = re.compile(r"LD_|PYTHON|LANG|LC_|TZ$|HOME$|GLIBC_|" + READ_AT_LOAD.pattern)
+READ_AT_START = re.compile(f"{READ_BY_PYTHON.pattern}|{READ_AT_LOAD.pattern}")
 
 
 class Backup:

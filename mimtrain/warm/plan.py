@@ -47,6 +47,7 @@ class Plan(Message):
     findings: str  # the file in which servers remember what they could not load
     harmless_threads: Sequence[str]
     rank_holders: Mapping[str, RankHolder]
+    starts_forkserver: bool = False  # multiprocessing's
 
     READERS = {
         "steps": lambda items: [Step.from_json(item) for item in items],

@@ -17,11 +17,13 @@ from ..rank.holder import fork_held
 from ..rank.inside.imports import is_installed, is_standard
 from ..rank.link import Link, readable
 from ..rank.messages import Greeting, News, Spawn
-from .as_main import run_as_main
+from .as_main import prepare, run_as_main
 from .checks import names_in
 from .leaving import Ending
 from .loader import Loader
 from .plan import AGENT, Entry, Plan, Setup, server_command, unread_pipe
+from .preload import Preload
+from .understudy import Understudy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -62,9 +64,27 @@ def serve(user_path: list[str]) -> None:
     except Forked as forked:
         spawn, stacks = forked.spawn, forked.stacks
     sys.path[:] = user_path
-    run_as_main(spawn, stacks, server.loader.preload, ending)
+    if spawn.role == "rank" and server.loader.plan.starts_forkserver:
+        spawn = _prepare_with_understudy(spawn, stacks, server.loader.preload)
+    else:
+        prepare(spawn, stacks, server.loader.preload)
+    run_as_main(spawn.argv, ending)
     if spawn.role == "launcher":
         os._exit(0)  # it has nothing to save, and unloading torch takes a third of a second
+
+
+def _prepare_with_understudy(spawn: Spawn, stacks: int | None, preload: Preload) -> Spawn:
+    """It returns in the rank, and later in its understudy, each with what it is to run."""
+    understudy = Understudy(spawn)
+    if understudy.pid:
+        prepare(spawn, stacks, preload)
+        understudy.stand_by()
+        return spawn
+    if stacks is not None:
+        os.close(stacks)
+    cue = understudy.await_cue()
+    understudy.answer(prepare(cue, None, preload).would_admit_all())
+    return cue
 
 
 class Server:

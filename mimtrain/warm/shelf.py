@@ -72,6 +72,9 @@ class Shelf:
         """For a real import."""
         return True
 
+    def would_admit_all(self) -> bool:
+        return True
+
     def admits_early(self, unit: Unit) -> bool:
         return not unit.draws and not any(map(unit.looks_at, self.own_variables))
 

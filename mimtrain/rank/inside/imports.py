@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from .witness import Witness
 
-IMPORTS, SETS, OWN = "imports", "sets", "own"
+IMPORTS, SETS, OWN, FORKSERVER = "imports", "sets", "own", "forkserver"
 SECRETS = ("TOKEN", "KEY", "SECRET", "PASS", "CREDENTIAL")
 STANDARD_FOLDER = os.path.dirname(os.__file__)
 
@@ -82,6 +82,8 @@ class ImportWatcher:
             self.witness.note(SETS, name)
 
     def find_spec(self, name: str, path: object = None, _target: object = None) -> None:
+        if name == "multiprocessing.popen_forkserver":  # as it starts its first process
+            self.witness.note(FORKSERVER)
         frame = importer()
         if not frame or _is_part_of_an_import(frame):
             return
