@@ -37,6 +37,18 @@ def starts(lab):
     return dict(line.split() for line in (lab / "starts").read_text().splitlines())
 
 
+def test_a_detached_run_is_in_the_queue_when_its_command_returns(lab):
+    start(lab, "a", "-G3")
+    source = """
+        for _ in range(3):
+            mimtrain.train(".", gpus=1, detach=True, queue=True, other_args=["--name=later"])
+        """
+    lab.api(source)
+    waiting = reversed(lab.json("runs")[:3])
+    assert [lab.json("show", run["id"])["reason"][:7] for run in waiting] == ["place 1", "place 2", "place 3"]
+    lab.run("stop", "--all")
+
+
 def test_runs_spread_out_and_then_share(lab):
     lab.write(
         "bin/nvidia-smi", '#!/bin/sh\ncase $1 in *apps*) echo "U, 7, /bin/other";; *) echo "0, U";; esac'

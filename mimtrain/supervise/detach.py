@@ -18,13 +18,15 @@ from ..records import claims
 from ..records.observer import Observer, queue_of
 from ..records.run import Run
 
+PLACE_SECONDS = 30  # a record that cannot be written never shows it
+
 
 def hand_over(job: Job, run: Run) -> None:
     """To the launcher's queue if it has one, else to the background."""
     queue = job.launcher.queue
     try:
         if not queue:
-            _start_in_background(run)
+            _start_in_background(run, awaits_its_place=job.request.queue)
             return
         run.record.batch = True
         run.save()
@@ -39,7 +41,7 @@ def hand_over(job: Job, run: Run) -> None:
     note(f"submitted as {queue.title} job {number}")
 
 
-def _start_in_background(run: Run) -> None:
+def _start_in_background(run: Run, awaits_its_place: bool) -> None:
     with run.supervisor_log.open("ab") as log:
         process = subprocess.Popen(
             [*SUPERVISOR, run.location],
@@ -54,9 +56,21 @@ def _start_in_background(run: Run) -> None:
     run.save()
     assert process.stdin
     process.stdin.close()
+    if awaits_its_place:
+        _await_its_place(run, process)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ResourceWarning)  # it is meant to outlive us
         del process
+
+
+def _await_its_place(run: Run, supervisor: subprocess.Popen[bytes]) -> None:
+    """Or the next command could get into the queue first."""
+    give_up = time.monotonic() + PLACE_SECONDS
+    while supervisor.poll() is None and time.monotonic() < give_up:
+        run.reload()
+        if run.state is not State.PENDING or run.record.verdict:
+            return
+        time.sleep(0.02)
 
 
 def request_stop(runs: Sequence[Run], now: bool) -> None:
