@@ -31,7 +31,7 @@ class Cue(Spawn):
 
 def _inherited() -> list[object]:
     """What a new interpreter would have from this process, and an earlier copy of it would not."""
-    with open("/proc/thread-self/status") as status, open("/proc/self/limits") as limits:
+    with open("/proc/self/status") as status, open("/proc/self/limits") as limits:
         variables = {name: value for name, value in os.environ.items() if READ_BY_PYTHON.match(name)}
         return [os.getpid(), os.nice(0), INHERITED.findall(status.read()), limits.read(), variables]
 
