@@ -22,6 +22,8 @@ from mimtrain.records.printed import usual_row
         ("Epoch [1/50] val acc: 0.5", {"epoch": 1, "val_acc": 0.5}),
         ("Iter [300/900] val_acc: 0.5", {"iter": 300, "val_acc": 0.5}),
         ("[eval.py:12] data/test loss: 1.5", {"eval.py": 12, "loss": 1.5}),
+        ("Namespace(dice=0.5, lr=0.1)", {}),
+        ("{'eval': False, 'acc': 0.5} test=None auc=0.7", {"acc": 0.5, "auc": 0.7}),
         ("torch 2.16 keeps the top5 3 models, accuracy 2.1.0", {}),
     ],
 )

@@ -36,11 +36,15 @@ def _full_name(name: str, part: str, is_of_one_batch: bool) -> str:
 
 
 def usual_row(line: str) -> Row:
+    if "Namespace(" in line:  # argparse's settings, where `dice=0.5` is no result
+        return {}
     is_of_one_batch = any(not epoch for epoch in PROGRESS.findall(line))
     part = ""
     texts = {}
-    for name, link, number in WORD.findall(line):
-        if name.lower() in PARTS and not number:
+    for word in WORD.finditer(line):
+        name, link, number = word.groups()
+        is_key = line.startswith(("=", "'", '"'), word.end())  # as in `eval=False`
+        if name.lower() in PARTS and not number and not is_key:
             part = name
         elif number and _is_pair(name, link, number):
             texts[_full_name(name, part, is_of_one_batch)] = number
