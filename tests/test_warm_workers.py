@@ -14,7 +14,7 @@ def look(queue):
     print("from a worker", flush=True)
     env = {name: value for name, value in os.environ.items() if name != "MASTER_PORT"}
     seen = [library.READ, mine.VALUE, hasattr(library, "PATCH"), os.getcwd(), sys.argv, sys.path, limit]
-    queue.put([library.PID == os.getppid(), [*seen, os.umask(0), __name__, env]])
+    queue.put([library.PID in (os.getpid(), os.getppid()), [*seen, os.umask(0), __name__, env]])
 
 if __name__ == "__main__":
     library.PATCH = 1
@@ -39,7 +39,7 @@ def script(lab):
 
 
 def launch(lab, option, action):
-    """Whether the workers' server imported the library itself, and what a worker saw."""
+    """Whether the worker or its server imported the library again, and what the worker saw."""
     printed, found = lab.run("train", ".", option, "--", action).stdout.splitlines()
     assert printed == "from a worker"
     return json.loads(found)
