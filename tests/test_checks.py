@@ -52,6 +52,14 @@ def test_nothing_that_argparse_takes_is_refused(strict):
     check()
 
 
+def test_another_commands_option_is_not_suggested_for_itself(lab):
+    lab.write(
+        "train.py", "import argparse\np = argparse.ArgumentParser()\np.add_argument('--out')\np.parse_args()"
+    )
+    message = lab.refusal("train", ".", "--work-dir", "w")
+    assert "only for resume, rerun, gridsearch" in message and "mean --work-dir" not in message
+
+
 def test_the_demo_is_checked_too(lab):
     assert "Did you mean --work-dir" in lab.refusal("train", "demo", "tiny", "--wrok-dir", "w")
 

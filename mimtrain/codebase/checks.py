@@ -75,12 +75,15 @@ def check_flags(program: Program, groups: Sequence[Group]) -> None:
     unknown = _first_unknown_flag(program, groups)
     if not unknown or not script.declares_every_flag():
         return
+    cause = f"{script.path.name} does not take {unknown}."
+    listing = f"`python {shlex.quote(str(script.path))} -h` lists its flags."
     names = [name for flag in script.flags for name in flag.names]
-    names += [option.flags[-1] for option in OPTIONS.values()]
-    raise Refusal(
-        f"{script.path.name} does not take {unknown}.",
-        did_you_mean(unknown, names, f"`python {shlex.quote(str(script.path))} -h` lists its flags."),
-    )
+    verbs = next((option.verbs for option in OPTIONS.values() if unknown in option.flags), ())
+    if verbs:
+        cause += f" mimtrain takes it only for {', '.join(verbs)}, and before any `--`."
+    else:
+        names += [option.flags[-1] for option in OPTIONS.values()]
+    raise Refusal(cause, did_you_mean(unknown, names, listing))
 
 
 def _first_unknown_flag(program: Program, groups: Sequence[Group]) -> str | None:
