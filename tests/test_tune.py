@@ -33,7 +33,9 @@ def test_halving():
     assert not falls_behind(9, [1], "min") and not falls_behind(1, [1, 1], "max")
 
 
-@pytest.mark.parametrize(("reading", "age", "pause"), [(0.01, 0, 0.05), (0.01, 4, 0.2), (0.01, 3600, 0.5)])
+@pytest.mark.parametrize(
+    ("reading", "age", "pause"), [(0.01, 0, 0.05), (0.01, 4, 0.2), (0.01, 3600, 0.5), (0.0001, 3600, 0.25)]
+)
 def test_a_young_trial_is_looked_at_more_often(reading, age, pause):
     assert time_to_next_look(reading, age) == pytest.approx(pause)
 

@@ -6,6 +6,7 @@ from typing import Sequence
 
 FACTOR = 3  # one in this many goes on from each rung
 MOST_RUNGS = 3
+IDLE_LOOK_SECONDS = 0.25  # a look with no log to read is quick, but still asks the file server
 
 
 def rungs_of(steps: Sequence[float]) -> list[float]:
@@ -24,4 +25,5 @@ def falls_behind(value: float, rivals: Sequence[float], goal: str) -> bool:
 
 def time_to_next_look(reading: float, age: float) -> float:
     """A trial runs a twentieth past a rung unseen, if reading its logs then takes 2 to 20% of the time."""
-    return min(max(age / 20, 5 * reading), 50 * reading)
+    affordable = min(max(age / 20, 5 * reading), 50 * reading)
+    return max(affordable, min(age / 20, IDLE_LOOK_SECONDS))
