@@ -28,7 +28,7 @@ def _is_pair(name: str, link: str, number: str) -> bool:
 
 
 def _full_name(name: str, part: str, is_of_one_batch: bool) -> str:
-    """`Test: [10/50] acc: 0.9` has test_acc_step."""
+    """`Test: [10/50] acc: 0.9` has Test_acc_step."""
     if not is_result(name) or PARTS.intersection(words_of(name)):
         return name
     name = f"{part}_{name}" if part else name
