@@ -74,6 +74,12 @@ PROBES = {
         "import os, torch\nvars(os)['envi' + 'ron']['DASK_X'] = '7'\nimport dask\nprint(dask.OWN)",
         "cold",
     ),
+    "a library with fork hooks": (
+        "import os, sys\nprint('hooked' in sys.modules)\nimport hooked, hooked.part\n"
+        "def check(): print(hooked.part.owner == os.getpid(), hooked.lock.locked())\n"
+        "check()\nif os.fork(): os.wait()\ncheck()",
+        "warm: hooked",
+    ),
     "a library that only draws": ("import torch, addict\nprint(1)", "warm"),
     "a library that seeds random": ("import random, tqdm\nprint(random.random())", "cold"),
     "a file left open": (
@@ -157,10 +163,15 @@ def test_warm_equals_cold(lab, name):
         "tqdm": "import random\nrandom.seed(3)",
         "dask": "import os\nOWN = [value for name, value in os.environ.items() if name.startswith('DASK_')]",
         "yacs": "import absent",
+        "hooked": "import os, threading\nlock = threading.Lock()\n"
+        "def claim():\n from . import part\n part.owner = os.getpid()\n"
+        "claim()\nos.register_at_fork(after_in_child=claim)\n"
+        "os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)",
         "pandas": "import warnings\nwarnings.warn('old')",
     }
     for module in filter(source.__contains__, libraries):
         lab.write(lab.site / module / "__init__.py", libraries[module])
+    lab.write(lab.site / "hooked/part.py")
     results = []
     for option in ("--cold", "--max-restarts=1"):
         done = lab.run("train", ".", option, "--", "a b", input="typed", code=None)

@@ -17,6 +17,10 @@ LIBRARIES = {
     "logs": "import logging\nlogging.basicConfig(format='library %(message)s')\nVALUE = 1",
     "keeps": "import sys\nOUT = sys.stdout\nVALUE = OUT is sys.__stdout__",
     "optional": "try:\n from extra import VALUE\nexcept ImportError:\n VALUE = 'none'",
+    "defers": "__lazy_modules__ = ['reads', 'prints']\nimport reads, prints\nVALUE = 1\n"
+    "def later(): return reads.VALUE, prints.VALUE",
+    "hooks": "import os\ndef reset():\n from . import part\nVALUE = 1\n"
+    "os.register_at_fork(after_in_child=reset)",
     "lazy": "VALUE = 1\ndef later():\n from lazy import part\n return part.VALUE",
 }
 CHANGES = [
@@ -32,6 +36,9 @@ CHANGES = [
     "logging.basicConfig(format='script %(message)s'); logging.warning('x')",
     "sys.stdout = open(1, 'w', 1, closefd=False)",
     "import lazy; print(lazy.later())",
+    "import defers; print(defers.later())",
+    "__lazy_modules__ = ['chains', 'sets']; import chains, sets",
+    "print([name for name in ('hooks', 'prints', 'reads', 'sets') if name in sys.modules])",
     "print('step {n}')",
 ]
 
@@ -47,6 +54,7 @@ def test_warm_equals_cold(lab, seed):
     for name, source in LIBRARIES.items():
         lab.write(lab.site / name / "__init__.py", source)
     lab.write(lab.site / "lazy/part.py", "import os\nVALUE = os.environ.get('D')")
+    lab.write(lab.site / "hooks/part.py")
     lab.write("mine/extra.py", "VALUE = 'extra'")
     lab.write("mine/reads.py", "VALUE = 'my own'")
     rng = random.Random(seed)

@@ -22,7 +22,7 @@ from .shelf import Shelf, set_variables
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import TracebackType
-    from typing import Any, Mapping, Sequence
+    from typing import Any, Sequence
 
 
 def prepare(spawn: Spawn, stacks: int | None, preload: Preload) -> Shelf:
@@ -33,7 +33,7 @@ def prepare(spawn: Spawn, stacks: int | None, preload: Preload) -> Shelf:
     if stacks is not None:
         faulthandler.enable()
         faulthandler.register(signal.SIGURG, stacks)
-    _reseed({**sys.modules, **{name: unit.modules[name] for name, unit in preload.unit_of.items()}})
+    _reseed(preload)
     if spawn.role == "launcher":  # its variables become the ranks' own, so no import may change them
         shelf = Shelf(preload.units, ())
         sys.meta_path.insert(0, shelf)
@@ -103,16 +103,16 @@ def _show_in_ps(argv: Sequence[str]) -> None:
         ctypes.memmove(start, title.ljust(end - start, b"\0"), end - start)
 
 
-def _reseed(modules: Mapping[str, Any]) -> None:
+def _reseed(shelf: Shelf) -> None:
     """`random` reseeds itself after a fork; these do not."""
-    if "numpy.random" in modules:
-        modules["numpy.random"].seed()
-    if "torch" in modules:
-        modules["torch"].default_generator.seed()
-    if "multiprocessing" in modules:
-        modules["multiprocessing"].current_process().authkey = os.urandom(32)
-    if "tempfile" in modules:
-        modules["tempfile"].tempdir = None  # the script may yet set TMPDIR
+    if numpy_random := shelf.module("numpy.random"):
+        numpy_random.seed()
+    if torch := shelf.module("torch"):
+        torch.default_generator.seed()
+    if multiprocessing := shelf.module("multiprocessing"):
+        multiprocessing.current_process().authkey = os.urandom(32)
+    if tempfile := shelf.module("tempfile"):
+        tempfile.tempdir = None  # the script may yet set TMPDIR
 
 
 def _hide_own_frames(ending: Ending) -> None:

@@ -53,7 +53,7 @@ class RankShelf(Shelf):
         self.folders_made: list[str] = []
         self.listings: dict[str, set[str]] = {}
         self.generators = {
-            name: GENERATORS[name](self._module(name)) for unit in self.units for name in unit.draws
+            name: GENERATORS[name](self.module(name)) for unit in self.units for name in unit.draws
         }
         # A value that a library's own import gave is no difference, in whichever order they load.
         unchanged = spawn.env if spawn.role == "rank" else preload.plan.env  # by any import
@@ -61,9 +61,6 @@ class RankShelf(Shelf):
         for unit in self.units:
             for name, value in unit.sets.items():
                 self.usual[name].add(value)
-
-    def _module(self, name: str) -> Any:
-        return self.unit_of[name].modules[name] if name in self.unit_of else sys.modules[name]
 
     def begin(self) -> None:
         sys.meta_path.insert(1, self)  # after the watcher, which must see every import
@@ -197,4 +194,5 @@ class RankShelf(Shelf):
             warnings._filters_mutated()  # type: ignore[attr-defined]
         if unit.log_handlers and not sys.modules["logging"].root.handlers:
             sys.modules["logging"].root.handlers += unit.log_handlers
+        super().after_showing(unit)
         self.witness.look_for_torch()

@@ -63,7 +63,7 @@ class Preload(Shelf):
         base_env = dict(os.environ)
         os.environ.update(step.env)
         reading = Reading(unit, self.plan.rank_holders)
-        with self.watching(unit), reading.noted():
+        with self.watching(unit), reading.noted(), unit.fork_hooks.held_back():
             try:
                 importlib.import_module(step.module)
             except (Exception, SystemExit) as error:

@@ -7,6 +7,7 @@ import os
 import sys
 
 from ..rank.inside.imports import importer
+from .fork_hooks import ForkHooks
 from .plan import Step
 
 TYPE_CHECKING = False
@@ -39,6 +40,7 @@ class Unit:
         self.filters: list[Any] = []
         self.paths: list[str] = []
         self.log_handlers: list[Any] = []
+        self.fork_hooks = ForkHooks()
 
     def looks_at(self, variable: str) -> bool:
         return variable in self.reads or variable.startswith(self.prefixes)
@@ -68,6 +70,10 @@ class Shelf:
         self.unit_of = {name: unit for unit in units for name in unit.modules}
         self.early: list[Unit] = []  # shown before anything asked for them
 
+    def module(self, name: str) -> Any:
+        """Whether it is hidden or not. None if it is not loaded."""
+        return self.unit_of[name].modules[name] if name in self.unit_of else sys.modules.get(name)
+
     def admits(self, units: list[Unit]) -> bool:
         """For a real import."""
         return True
@@ -79,7 +85,7 @@ class Shelf:
         return not unit.draws and not any(map(unit.looks_at, self.own_variables))
 
     def after_showing(self, unit: Unit) -> None:
-        pass
+        unit.fork_hooks.catch_up()
 
     def closure(self, unit: Unit) -> list[Unit]:
         """It and what it needs that is still hidden, in the order of loading."""
@@ -111,6 +117,8 @@ class Shelf:
 
     def show(self, units: list[Unit]) -> None:
         for unit in units:
+            if unit.is_shown:  # to an earlier one's fork hook
+                continue
             sys.modules.update(unit.modules)
             unit.is_shown = True
             for parent, attribute, module in unit.links():
