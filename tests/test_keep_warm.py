@@ -1,13 +1,18 @@
 """--keep-warm: a server that outlives its command."""
 
 import json
+import mmap
 import os
+import re
 import signal
+from pathlib import Path
 
 import pexpect
 import psutil
 import pytest
 from lab import until
+
+from mimtrain.warm.pages import HUGE_PAGE, MADV_COLLAPSE
 
 SCRIPT = """
 import json, os, resource, sys, library
@@ -121,3 +126,25 @@ def test_an_unsafe_import_is_paid_for_once(lab):
         lab.run("train", ".", "--max-restarts=1")
     assert (lab / "imports").read_text() == "x" * 4
     assert lab.json("show")["start"] == "warm: library; cold: unsafe (it starts a thread)"
+
+
+def can_gather_pages():
+    memory = mmap.mmap(-1, 4 * HUGE_PAGE, mmap.MAP_PRIVATE)
+    memory.write(b"x" * len(memory))
+    try:
+        memory.madvise(MADV_COLLAPSE)
+    except OSError:
+        return False
+    return True
+
+
+def test_an_idle_server_has_huge_pages_and_the_same_data(lab):
+    lab.write(lab.site / "library.py", "import os\nPID = os.getpid()\nVALUE = bytearray(b'x' * 50_000_000)")
+    lab.write(
+        "train.py", "import library\nprint(library.PID, library.VALUE.count(b'x'))\nlibrary.VALUE[9] = 0"
+    )
+    first = lab.run("train", ".", "--keep-warm=5").stdout
+    usage = Path(f"/proc/{first.split()[0]}/smaps_rollup")
+    if can_gather_pages():
+        until(lambda: int(re.search(r"AnonHugePages: *(\d+)", usage.read_text())[1]) > 20_000)
+    assert [lab.run("train", ".").stdout for _ in range(2)] == [first, first]

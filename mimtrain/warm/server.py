@@ -21,6 +21,7 @@ from .as_main import prepare, run_as_main
 from .checks import names_in
 from .leaving import Ending
 from .loader import Loader
+from .pages import gather_pages
 from .plan import AGENT, Entry, Plan, Setup, server_command, unread_pipe
 from .preload import Preload
 from .understudy import Understudy
@@ -99,6 +100,7 @@ class Server:
         self.holders = set(setup.holders)
         self.waiting: list[tuple[Link, Spawn]] = []
         self.next_plan: Plan | None = None
+        self.has_gathered = False  # since its memory last changed
         self.started_at = self.used_at = time.monotonic()
 
     def run(self) -> None:
@@ -114,6 +116,15 @@ class Server:
             self.holders -= set(ended)
             if any(ended.values()):  # a holder was killed, and its tree is ours now
                 system.end_descendants(1.5, spare=self.holders | {0})
+            if self.setup.entry and self.is_idle() and not self.has_gathered:
+                self.has_gathered = gather_pages(self.is_called)
+
+    def is_idle(self) -> bool:
+        """A request follows its plan within a second."""
+        return not self.holders and time.monotonic() - self.used_at > 1
+
+    def is_called(self, timeout: float = 0) -> bool:
+        return bool(readable([self.listener.fileno()], timeout))
 
     def is_wanted(self) -> bool:
         if not self.setup.entry:
@@ -143,6 +154,7 @@ class Server:
         system.adopt_orphans()
         gc.freeze()  # a collection in a rank would copy every page that it visits
         self.used_at = time.monotonic()
+        self.has_gathered = False
 
     def take_plan(self, plan: Plan) -> None:
         self.next_plan = None
@@ -174,7 +186,7 @@ class Server:
         return True
 
     def accept(self, timeout: float) -> bool:
-        if not readable([self.listener.fileno()], timeout):
+        if not self.is_called(timeout):
             return False
         link = Link(self.listener.accept()[0])
         with suppress(ValueError):
@@ -221,3 +233,4 @@ class Server:
                 other.close()
             raise Forked(spawn, fork_held(link, spawn))
         self.holders.add(holder)
+        self.has_gathered = False
