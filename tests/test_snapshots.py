@@ -54,6 +54,20 @@ def test_an_edit_is_not_seen(lab, start, edited):
     assert f'File "{lab / "late.py"}", line 2' in verdict and "KeyError: 'old'" in verdict
 
 
+def test_an_edit_is_not_seen_through_a_librarys_link(lab):
+    lab.write("settings.yaml", "old")
+    (lab.site / "linked.yaml").symlink_to(lab / "settings.yaml")
+    (lab.site / "folder").symlink_to(lab.folder)
+    reads = [f"open('{lab.site / name}').read()" for name in ("linked.yaml", "folder/settings.yaml")]
+    lab.write("train.py", f"open('fifo').read()\nprint({', '.join(reads)})")
+    os.mkfifo(lab / "fifo")
+    run = lab.run("train", ".", "--detach").stdout.strip()
+    lab.write("settings.yaml", "new")
+    (lab / "fifo").write_text("")
+    lab.ended(run)
+    assert lab.run("logs", run).stdout == "old old\n"
+
+
 def stored(lab):
     return b"".join(path.read_bytes() for path in lab.folder.glob(".mimtrain/runs/.store/*"))
 

@@ -45,6 +45,7 @@ class Frozen:
         self.store = os.path.dirname(manifest)
         with open(manifest, "rb") as file:
             self.entries = parse_manifest(file.read(), cwd)
+        self.names = set(map(os.path.basename, self.entries))
         self.too_large = {
             root: float(stamp) for root, (_, stamp) in self.entries.items() if root.endswith("/")
         }
@@ -52,7 +53,12 @@ class Frozen:
     def _real_path(self, path: object) -> str:
         """Empty unless it may be a source file."""
         name = os.fsdecode(path) if isinstance(path, (str, bytes, os.PathLike)) else ""
-        return os.path.realpath(name) if name.endswith(SUFFIXES) else ""
+        return os.path.realpath(name) if name.endswith(SUFFIXES) and self._may_be_listed(name) else ""
+
+    def _may_be_listed(self, path: str) -> bool:
+        """Some libraries read thousands of their own files as they load, and `realpath` is slow."""
+        is_library = "/site-packages/" in path
+        return not is_library or os.path.basename(path) in self.names or os.path.islink(path)
 
     def copy_of(self, path: object) -> str | None:
         """None where the file itself is right."""
