@@ -8,9 +8,11 @@ import re
 import socket
 import subprocess
 from collections import deque
+from contextlib import suppress
 from typing import Mapping, Sequence
 
 from .errors import Refusal
+from .rank import system
 from .rank.message import Message
 
 PORTS = range(20000, 30001)
@@ -87,18 +89,22 @@ class ProcessId(Message):
         return now is not None and abs(now.born - self.born) < 1.1
 
 
-def identify_process(pid: int) -> ProcessId | None:
-    """None if it has ended."""
+def _born(pid: int) -> float | None:
+    if system.LINUX:  # importing psutil would be a twentieth of a kept launch
+        return system.seconds_from_boot_to_start(pid)
     import psutil
 
-    try:
+    with suppress(psutil.Error):
         process = psutil.Process(pid)
-        if process.status() == psutil.STATUS_ZOMBIE:
-            return None
-        born = round(process.create_time() - psutil.boot_time(), 2)
-    except psutil.Error:
-        return None
-    return ProcessId(host=socket.gethostname(), pid=pid, born=born)
+        if process.status() != psutil.STATUS_ZOMBIE:
+            return float(process.create_time() - psutil.boot_time())
+    return None
+
+
+def identify_process(pid: int) -> ProcessId | None:
+    """None if it has ended."""
+    born = _born(pid)
+    return None if born is None else ProcessId(host=socket.gethostname(), pid=pid, born=round(born, 2))
 
 
 def lived_at(pid: int, moment: float) -> bool:

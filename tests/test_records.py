@@ -4,10 +4,13 @@ import json
 import math
 import random
 import shutil
+import subprocess
 
+import psutil
 import pytest
 from lab import TESTS, until
 
+from mimtrain.host import identify_process
 from mimtrain.records.metrics import Metrics
 from mimtrain.records.scalars import Log, read_rows
 
@@ -104,3 +107,15 @@ def test_a_long_scalar_log_with_torn_lines_and_nan(tmp_path, seed):
     assert metrics.step == len(losses)
     assert 200 < len(metrics.loss.points) < 600
     assert all(losses[step - 1] == loss for step, loss in metrics.loss.points)
+
+
+def test_a_process_is_known_by_the_same_birth_as_psutil_stored(lab):
+    odd = lab / "a) Z \udcff"
+    odd.symlink_to(shutil.which("cat"))
+    process = subprocess.Popen(["cat"], executable=odd, stdin=subprocess.PIPE)
+    born = psutil.Process(process.pid).create_time() - psutil.boot_time()
+    assert identify_process(process.pid).born == pytest.approx(born, abs=0.02)
+    process.stdin.close()
+    until(lambda: identify_process(process.pid) is None)  # as a zombie
+    process.wait()
+    assert identify_process(process.pid) is None

@@ -124,10 +124,22 @@ def spare_descriptors() -> int:
     return min(os.sysconf("SC_OPEN_MAX"), 1 << 16) // 3 if POSIX else 0
 
 
+def _stat_fields(pid: int) -> list[bytes]:
+    """Those after its name, which may hold any bytes. Empty if there is no such process."""
+    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
+        return stat.read().rpartition(b")")[2].split()
+    return []
+
+
 def cpu_ticks(pid: int) -> int:
     """The processor time that a process has used. 0 where that cannot be told."""
-    fields = _text(f"/proc/{pid}/stat").rpartition(")")[2].split()
-    return sum(map(int, fields[11:13]))
+    return sum(map(int, _stat_fields(pid)[11:13]))
+
+
+def seconds_from_boot_to_start(pid: int) -> float | None:
+    """None if the process has ended."""
+    fields = _stat_fields(pid)
+    return int(fields[19]) / os.sysconf("SC_CLK_TCK") if fields and fields[0] != b"Z" else None
 
 
 def catches(pid: int, number: int) -> bool:
@@ -143,12 +155,12 @@ def children(of: int) -> list[int]:
     if not LINUX:
         return []
     found = []
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
-            state, parent, *rest = stat.read().rpartition(b")")[2].split()
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with suppress(ValueError):
+            state, parent, *rest = _stat_fields(pid)
             has_ended = state == b"Z" and rest[15] == b"1"  # its other threads may outlive the first
             if int(parent) == of and not has_ended:
-                found.append(int(name))
+                found.append(pid)
     return found
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["pickletools", "zipfile"]  # a new run starts without them
+
 import json
 import os
 import pickletools

@@ -70,6 +70,11 @@ def _stamp(path: str) -> tuple[int, int] | None:
     return status.st_mtime_ns, status.st_size
 
 
+def _is_stored_input(path: str) -> bool:
+    """Each is looked at before every launch. Cached bytecode changes only with its source."""
+    return not path.startswith(("/proc", "/sys", "/dev")) and "/__pycache__/" not in path
+
+
 class Loader:
     def __init__(self, plan: Plan, is_kept: bool) -> None:
         self.plan = plan
@@ -145,9 +150,7 @@ class Loader:
                 self.backup.drop()
         self.backup.drop()
         if self.is_kept:
-            read = (
-                path for path in self.preload.files_read if not path.startswith(("/proc", "/sys", "/dev"))
-            )
+            read = filter(_is_stored_input, self.preload.files_read)
             self.stamps.update({path: _stamp(path) for path in read if path not in self.stamps})
 
     def can_go_on_with(self, plan: Plan) -> bool:
