@@ -227,3 +227,30 @@ def test_a_lazy_import_sees_the_variables_of_its_first_use(lab):
     for _ in range(2):
         assert lab.run("train", ".", "--max-restarts=1").stdout == expected
     assert lab.json("show")["start"] == "warm: reads"
+
+
+def starts(lab):
+    """The threads of each of two ranks, and how they started."""
+    output = lab.run("train", ".", "--nproc=2").stdout
+    return sorted(output.split()), lab.json("show")["start"]
+
+
+THREADS = "import os\nos.environ['OMP_NUM_THREADS'] = {}\nimport torch\nprint(os.environ['OMP_NUM_THREADS'])"
+
+
+def test_a_variable_that_differs_by_rank_is_paid_for_once_and_only_until_it_is_edited(lab):
+    lab.write("train.py", THREADS.format("str(1 + int(os.environ['RANK']))"))
+    assert starts(lab)[1].endswith("it reads OMP_NUM_THREADS, which has changed")
+    reason = "cold: torch (the script first sets OMP_NUM_THREADS, which differs by rank)"
+    assert starts(lab) == (["1", "2"], reason)
+    lab.write("train.py", THREADS.format("'2'"))
+    assert starts(lab) == (["2", "2"], "warm: torch")
+
+
+def test_an_edited_or_steadily_computed_variable_starts_warm(lab):
+    for value in "12":
+        lab.write("train.py", THREADS.format(repr(value)))
+        assert starts(lab) == ([value, value], "warm: torch")
+    lab.write("train.py", THREADS.format("str(1 + 2)"))
+    starts(lab)
+    assert starts(lab) == (["3", "3"], "warm: torch")

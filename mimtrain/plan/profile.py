@@ -26,6 +26,7 @@ class Profile(Message):
     own_files: Sequence[str] = ()
     own_variables: Sequence[str] = ()
     differences: Mapping[str, Sequence[str]] = {}  # the reason each time, by module
+    native_settings: str = ""  # a digest of the own lines that name a variable which native code reads
     slow_starts: int = 0
     starts_forkserver: bool = False
 
@@ -77,6 +78,19 @@ def _seen_steps(notes: Sequence[str]) -> dict[str, Step]:
     return steps
 
 
+def _spoilt_by_each_rank(folder: AttemptFolder, ranks: Sequence[str]) -> dict[str, str]:
+    """With the reason: packages that come after a variable which a library reads, and differs by rank."""
+    reasons = [reason for rank in ranks for reason in folder.seen(rank, COLD)]
+    spoilt = {}
+    if reasons:
+        first, last = (_seen_steps(folder.seen(rank, IMPORTS)) for rank in (ranks[0], ranks[-1]))
+        for module in first.keys() & last.keys():
+            for name, _ in first[module].env.items() ^ last[module].env.items():
+                if any(f" reads {name}," in reason for reason in reasons):
+                    spoilt[first[module].package] = f"the script first sets {name}, which differs by rank"
+    return spoilt
+
+
 def learn(profile: Profile, planned: Sequence[Step], folder: AttemptFolder, ranks: Sequence[str]) -> Profile:
     """A warm rank does not ask for all that it uses, so what it shows is added to what was planned."""
     first = ranks[0]
@@ -88,11 +102,14 @@ def learn(profile: Profile, planned: Sequence[Step], folder: AttemptFolder, rank
         differences[module] = [*profile.differences.get(module, ()), reason]
     if differences == profile.differences:  # one difference was only an edit
         differences = {module: reasons for module, reasons in differences.items() if len(reasons) >= PATIENCE}
+    for package, reason in _spoilt_by_each_rank(folder, ranks[:2]).items():
+        differences[package] = [reason] * PATIENCE  # no later start could go better
     return Profile(
         steps=list({**{step.module: step for step in kept}, **seen}.values()),
         own_files=list(dict.fromkeys(folder.seen(first, OWN))) or profile.own_files,
         own_variables=sorted({*profile.own_variables, *folder.seen(first, SETS)}),
         differences=differences,
+        native_settings=profile.native_settings,
         slow_starts=profile.slow_starts,
         starts_forkserver=profile.starts_forkserver or bool(folder.seen(first, FORKSERVER)),
     )

@@ -16,12 +16,14 @@ from ..rank.inside.imports import is_installed
 from ..tomlfile import read_toml
 from ..warm import plan
 from ..warm.plan import AGENT, Plan, RankHolder, Step
+from ..warm.unseen_reads import READ_AT_LOAD
 from .first_guess import Guess, variables_set_in
 from .job import Job
 from .profile import Profile, profile_file
 
 BY_ATTEMPT = "MASTER_(PORT|ADDR)|TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
 BY_RANK = r"(LOCAL_|GROUP_|ROLE_)?(RANK|WORLD_SIZE)|ROLE_NAME|TORCHELASTIC_\w+"
+NATIVE_SETTING = re.compile(rf"""environ.*['"]{READ_AT_LOAD.pattern}.*""")
 
 
 def _listed() -> dict[str, Any]:
@@ -65,6 +67,18 @@ def _own_text(job: Job, profile: Profile) -> str:
         with suppress(OSError):
             texts.append(path.read_text(errors="replace") if path.suffix == ".py" else "")
     return "\n".join(texts)
+
+
+def native_settings(job: Job, profile: Profile) -> str:
+    settings = sorted({found[0] for found in NATIVE_SETTING.finditer(_own_text(job, profile))})
+    return hashlib.sha256(ascii(settings).encode()).hexdigest()[:12]
+
+
+def unless_outdated(job: Job, profile: Profile) -> Profile:
+    """After such an edit, the server would load what no rank can use. A first launch reads the new values."""
+    if profile.steps and profile.native_settings != native_settings(job, profile):
+        return Profile(slow_starts=profile.slow_starts)
+    return profile
 
 
 def _guessed(job: Job, env: Mapping[str, str], text: str, late: Mapping[str, Sequence[str]]) -> list[Step]:

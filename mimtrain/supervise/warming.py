@@ -9,7 +9,14 @@ from typing import Mapping, Sequence
 from ..notes import note
 from ..plan.job import Job
 from ..plan.profile import learn, load_profile, profile_file, save_profile
-from ..plan.warm_start import imports_again, is_slow_to_start, preload_plan, why_cold
+from ..plan.warm_start import (
+    imports_again,
+    is_slow_to_start,
+    native_settings,
+    preload_plan,
+    unless_outdated,
+    why_cold,
+)
 from ..rank.messages import ServerAddress
 from ..rank.slots import AttemptFolder
 from ..warm.client import Servers, send_plan
@@ -23,7 +30,7 @@ class Warming:
         self.job = job
         self.env = env
         self.why_cold = why_cold(job)
-        self.profile = load_profile(job)
+        self.profile = unless_outdated(job, load_profile(job))
         self.steps = self.profile.steps
         self.is_kept = False
         self.address: ServerAddress | None = None
@@ -57,6 +64,7 @@ class Warming:
         if why_cold(self.job):
             return
         profile = learn(self.profile, self.steps, folder, ranks)
+        profile.native_settings = native_settings(self.job, profile)
         is_launch = number == 1 and not self.job.trial and not self.is_kept
         if is_launch and profile.slow_starts < SLOW_STARTS_BEFORE_A_HINT and is_slow_to_start(profile):
             profile.slow_starts += 1

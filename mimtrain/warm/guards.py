@@ -5,20 +5,15 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]  # `signal` would make an enum of each of 64 answers
 import ctypes
 import os
-import re
 import sys
 from contextlib import suppress
+
+from .unseen_reads import READ_AT_LOAD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Sequence
 
-READ_BY_PYTHON = re.compile(r"LD_|PYTHON|LANG|LC_|TZ$|HOME$|GLIBC_")  # as it starts
-# Native libraries read these as they load, where Python cannot see it.
-READ_AT_LOAD = re.compile(
-    r"(OMP|GOMP|KMP|MKL|OPENBLAS|GOTO|BLIS|VECLIB|NUMEXPR|NPY|MALLOC|DNNL|ONEDNN|ATEN|C10|GLOG|TF|XLA|OPENCV|ARROW"
-    r"|TORCH_CPP|TORCH_SHOW|TORCH_DISTRIBUTED|PYTORCH_JIT|PYTORCH_(CUDA_)?ALLOC)_"
-)
 # For each generator: what a seed changes, and what a draw changes.
 GENERATORS: dict[str, Callable[[Any], tuple[object, object]]] = {
     "random": lambda module: (module.getstate()[1][:-1], module.getstate()),

@@ -13,9 +13,10 @@ import time
 from contextlib import suppress
 
 from ..rank.inside.imports import is_installed
-from .guards import READ_AT_LOAD, READ_BY_PYTHON, Unsafe
+from .guards import Unsafe
 from .plan import AGENT, Plan, Step
 from .preload import Preload
+from .unseen_reads import READ_AT_LOAD, READ_BY_PYTHON
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

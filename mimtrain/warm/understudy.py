@@ -16,7 +16,7 @@ from contextlib import suppress
 from ..rank.inside.frozen import FROZEN_VARIABLE
 from ..rank.link import Link
 from ..rank.messages import News, Spawn
-from .guards import READ_BY_PYTHON
+from .unseen_reads import READ_BY_PYTHON
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
