@@ -211,3 +211,31 @@ def test_under_the_users_own_mpirun_each_mimtrain_is_one_rank(lab, mpi):
     command = [lab.python, "-m", "mimtrain", "train", "demo", "tiny"]
     sums = checksums(lab.call(mpi, *flags, "-n", "2", *command).stdout)
     assert sums == [sums[0]] * 2
+
+
+@pytest.mark.parametrize("ending", ["pass", "raise KeyError", "gc.set_threshold(123)"])
+def test_garbage_is_collected_rarely_only_while_a_library_loads(lab, ending):
+    source = "import gc\nbefore = gc.get_stats()\nMADE = [[] for _ in range(20_000)]\n"
+    lab.write(lab.site / "library/__init__.py")
+    lab.write(lab.site / "library/part.py", f"{source}print(gc.get_stats() == before)\n{ending}")
+    script = "import gc\ntry: import library.part\nexcept KeyError: print(gc.get_threshold())\n"
+    lab.write("train.py", script + "print(gc.get_threshold(), gc.isenabled())")
+    was_spared, *after = lab.run("train", ".").stdout.splitlines()
+    assert [was_spared, "False", *after] == ["True", *lab.call(lab.python, "train.py").stdout.splitlines()]
+
+
+@pytest.mark.parametrize("freezes", [False, True])
+def test_a_large_import_leaves_garbage_collectable_and_frozen_objects_frozen(lab, freezes):
+    lab.write(lab.site / "library.py", "MADE = [[] for _ in range(20_000)]")
+    script = f"""
+        import gc, weakref
+        kept = [[] for _ in range(20_000)]
+        if {freezes}: gc.freeze()
+        class Node: pass
+        node = Node(); node.itself = node; seen = weakref.ref(node); del node
+        import library
+        gc.collect()
+        print(seen(), gc.get_freeze_count() > 20_000)
+    """
+    lab.write("train.py", script)
+    assert lab.run("train", ".").stdout == f"None {freezes}\n"

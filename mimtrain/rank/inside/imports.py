@@ -6,6 +6,8 @@ import os
 import sys
 from _frozen_importlib_external import PathFinder  # `importlib` itself may not be loaded yet
 
+from .collecting import RareCollections
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
@@ -66,6 +68,7 @@ class ImportWatcher:
         self.launch_env = dict(os.environ)
         self.set_by_own: set[str] = set()
         self.set_by_imports: set[str] = set()  # these come with the imports, and need no noting
+        self.collections = RareCollections()
 
     def begin(self) -> None:
         sys.meta_path.insert(0, self)
@@ -90,6 +93,7 @@ class ImportWatcher:
         spec = PathFinder.find_spec(name, path)  # type: ignore[arg-type]
         if spec and spec.origin and is_installed(spec.origin):
             self.witness.note(IMPORTS, ascii((name, is_own(frame), self._changes())))
+            self.collections.during_import_of(name)
         elif spec and spec.origin and not is_standard(spec.origin):
             self.witness.note(OWN, spec.origin)
 
