@@ -7,7 +7,7 @@ process, which comes in at `take_over`.
 from __future__ import annotations
 
 import os
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ContextManager, Mapping, Sequence
@@ -25,6 +25,8 @@ from .plan.job import Job, note_taken_flags, prepare
 from .plan.preview import preview
 from .plan.resuming import can_resume, loaded_paths, trust_variables
 from .plan.script_words import needs_cpu_flag
+from .rank import system
+from .rank.standby import Standby
 from .ui import messages
 
 if TYPE_CHECKING:
@@ -112,14 +114,22 @@ def _perform(
         if request.dry_run:
             env = trust_variables(job) if point or job.trusts_checkpoint else {}
             return Reply.output(preview(job, earlier.folder if earlier else None, point, env))
+    return _admit_and_carry_out(job, earlier)
+
+
+def _admit_and_carry_out(job: Job, earlier: Run | None) -> Reply:
+    with closing(Standby()) as standby:
+        if job.launcher.is_one_keeper and system.POSIX and not job.request.detach:
+            standby.start()
         from .supervise import admission, detach
 
-        run = admission.admit(job, earlier)
-    if request.detach:
-        detach.hand_over(job, run)
-        return Reply.output(run.id, run.location)
-    with _reading_from_snapshot(run):
-        return _carry_out(job, run)
+        with reading_from(job.snapshot.copies() if job.snapshot else None):
+            run = admission.admit(job, earlier)
+        if job.request.detach:
+            detach.hand_over(job, run)
+            return Reply.output(run.id, run.location)
+        with _reading_from_snapshot(run):
+            return _carry_out(job, run, standby)
 
 
 def _reading_from_snapshot(run: Run) -> ContextManager[None]:
@@ -164,7 +174,7 @@ def take_over(folder: Path, pasted: Request | None = None) -> Reply:
         with _reading_from_snapshot(run):
             request = replace(run.request(), is_batch_job=run.record.batch)
             job = replace(prepare(request, run.record.trial), trusts_checkpoint=run.record.trusted)
-            return _carry_out(job, run)
+            return _carry_out(job, run, Standby())
     except Refusal as refusal:
         if run.state.is_live:
             run.change_state(Verdict.refused(refusal))
@@ -248,7 +258,7 @@ def _perform_sweep(job: Job) -> Reply:
         return search.carry_out(job, sweep, trials, sweep_display)._replace(record=sweep.location)
 
 
-def _carry_out(job: Job, run: Run) -> Reply:
+def _carry_out(job: Job, run: Run, standby: Standby) -> Reply:
     if run.is_sweep:
         from .sweep import search
         from .ui.live import sweep_display
@@ -265,7 +275,7 @@ def _carry_out(job: Job, run: Run) -> Reply:
 
             verdict = supervise_trial(Supervisor(with_point(job, run), run, signals, servers))
         else:
-            verdict = Supervisor(job, run, signals, servers).supervise()
+            verdict = Supervisor(job, run, signals, servers, standby=standby).supervise()
     was_stopped = verdict.state is State.STOPPED and not verdict.cause and run.attempts
     if was_stopped and job.request.verb.can_resume and can_resume(job):
         verdict = verdict._replace(next_step=f"`mimtrain resume {run.id}` continues it.")

@@ -1,14 +1,17 @@
 """What reaches the script, under every launcher."""
 
+import os
 import re
+import signal
 import socket
 import subprocess
 import sys
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from lab import checksums, probes
+from lab import checksums, probes, until
 
 from mimtrain import host
 from mimtrain.commands._words import split_words
@@ -239,3 +242,18 @@ def test_a_large_import_leaves_garbage_collectable_and_frozen_objects_frozen(lab
     """
     lab.write("train.py", script)
     assert lab.run("train", ".").stdout == f"None {freezes}\n"
+
+
+@pytest.mark.parametrize("killed", ["keeper", "supervisor"])
+def test_a_keeper_that_was_started_ahead_is_replaced_or_ends(lab, killed):
+    os.mkfifo(lab / "gate")
+    first = lab.run("train", lab.write("first.py", "open('gate').read()"), "--detach").stdout.strip()
+    lab.write("train.py", "print('trained')")
+    front = lab.launch("train", ".", "--after", first)
+    until(lambda: "waiting" in lab.output())
+    (keeper,) = psutil.Process(front.pid).children()
+    os.kill(keeper.pid if killed == "keeper" else front.pid, signal.SIGKILL)
+    (lab / "gate").write_text("")
+    assert front.wait(60) == (0 if killed == "keeper" else -signal.SIGKILL)
+    assert lab.output("out") == ("trained\n" if killed == "keeper" else "")
+    assert not lab.survivors()

@@ -201,7 +201,7 @@ def test_the_demo_has_the_same_weights(lab, launcher):
 def test_the_server_answers_only_its_own_run(lab):
     lab.write("warm.py", "import torch\nimport faulty")
     lab.script("faulty.py")
-    front = lab.launch("train", "warm.py", "--max-restarts=1", "--", "wait")
+    front = lab.launch("train", "warm.py", "--max-restarts=1", "--launcher=spawn", "--", "wait")
     until((lab / "pid-0").exists)
     keeper = next(child for child in psutil.Process(front.pid).children() if "keep" in child.cmdline())
     name = json.loads(keeper.environ()["MIMTRAIN_KEEPER"])["server"]["name"]

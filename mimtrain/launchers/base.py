@@ -113,6 +113,7 @@ class Launcher:
     sets_rank: ClassVar[bool] = True  # whether the script is given a rank at all
     always_distributed: ClassVar[bool] = False  # whether even one rank is told to form a group
     starts_warm: ClassVar[bool] = False  # whether its keepers can reach a fork server on this host
+    is_one_keeper: ClassVar[bool] = False  # whether its command is just that, with no other descriptors
     imports_torch: ClassVar[bool] = False  # whether `program` is worth forking from that server too
     starts_scheduler: ClassVar[bool] = False  # whether `command` uses `RankSpec.scheduler`
     queue: ClassVar[Queue | None] = None  # where detached runs and sweeps go, if not to the background

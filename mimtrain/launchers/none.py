@@ -10,6 +10,7 @@ class Alone(Launcher):
     name = "none"
     sets_rank = False
     starts_warm = True
+    is_one_keeper = True
 
     def place(self) -> Placement:
         self.refuse_nnodes()

@@ -12,9 +12,9 @@ from ..codebase.requirements import module_folder, module_version, satisfies
 from ..devices import accelerator
 from ..launchers.base import Command, RankSpec
 from ..notes import note
-from ..rank import ISOLATED
 from ..rank.identity import LOOPBACK, escape
 from ..rank.messages import INSTRUCTIONS_VARIABLE, SCHEDULER
+from ..rank.standby import KEEPER
 from ..rank.system import LINUX
 from .accelerate_config import accelerate_variables
 from .attempt_spec import AttemptSpec, template
@@ -40,7 +40,7 @@ def build_command(job: Job, attempt: AttemptSpec, supervised: bool) -> Command:
             options += [f"--link={name}" for name in links]
         if job.place.devices and (options or by_rank):
             options.append(f"--devices={','.join(job.place.devices)}")
-        return [*ISOLATED, "keep", *options]
+        return [*KEEPER, *options]
 
     scheduler = []
     if _has_scheduler(job):

@@ -14,6 +14,7 @@ from .messages import Greeting, News, ServerAddress, Signal, Spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from subprocess import Popen
     from typing import Callable
 
 
@@ -90,11 +91,13 @@ class Held(Child):
 class Direct(Child):
     """A plain subprocess: a keeper, which has a holder of its own, or anything on Windows."""
 
-    def __init__(self, spawn: Spawn, streams: Streams, inherit: bool = False) -> None:
+    def __init__(
+        self, spawn: Spawn, streams: Streams, inherit: bool = False, started: Popen[bytes] | None = None
+    ) -> None:
         import subprocess
         import threading
 
-        self.process = subprocess.Popen(
+        self.process = started or subprocess.Popen(
             spawn.argv,
             env=spawn.env,
             cwd=spawn.cwd,

@@ -18,6 +18,7 @@ from .inside.witness import SEEN_VARIABLE
 from .keeper import Keeper
 from .messages import INSTRUCTIONS_VARIABLE, Instructions, Spawn
 from .slots import AttemptFolder
+from .standby import TOLD_THROUGH, awaited_words
 
 
 class Options:
@@ -37,7 +38,7 @@ class Options:
 
 def keep(words: list[str]) -> int:
     """Run the command under a keeper, and return the code to exit with."""
-    options = Options(words)
+    options = Options(awaited_words(words[0]) if words[0].startswith(TOLD_THROUGH) else words)
     env = dict(os.environ)
     instructions = Instructions.decode(env.pop(INSTRUCTIONS_VARIABLE, "{}"))
     if options.source:

@@ -20,6 +20,7 @@ from ..rank import system
 from ..rank.mark import Mark
 from ..rank.messages import Instructions, Order, Report, ServerAddress
 from ..rank.slots import BLANK, AttemptFolder, wake_keepers
+from ..rank.standby import Standby
 from ..records.run import Run
 from . import stopping
 from .pace import pace_for
@@ -36,7 +37,14 @@ SUSPENDED_SECONDS = 1.5  # between two looks, which otherwise come several times
 
 class Attempt:
     def __init__(
-        self, job: Job, command: Command, run: Run, folder: AttemptFolder, signals: Signals, is_quiet: bool
+        self,
+        job: Job,
+        command: Command,
+        run: Run,
+        folder: AttemptFolder,
+        signals: Signals,
+        is_quiet: bool,
+        standby: Standby,
     ) -> None:
         self.job = job
         self.command = command
@@ -44,7 +52,7 @@ class Attempt:
         self.folder = folder
         self.signals = signals
         self.is_quiet = is_quiet
-        self.processes = Processes(command, self.is_quiet, self._look_for_keepers)
+        self.processes = Processes(command, self.is_quiet, self._look_for_keepers, standby)
         self.reports = {rank: Report() for rank in command.ranks}
         self.course = Course()
         self.pace = pace_for(len(command.ranks), job.place.is_on_this_host, job.request.stall_timeout)

@@ -11,6 +11,7 @@ from ..rank import child, output
 from ..rank.folding import Unfolder
 from ..rank.link import Streams
 from ..rank.messages import INSTRUCTIONS_VARIABLE, Instructions, Route, Spawn
+from ..rank.standby import Standby
 from .stopping import AFTER_GRACE
 
 STDOUT, STDERR = 1, 2
@@ -39,8 +40,11 @@ class _LauncherConsole(output.Console):
 
 
 class Processes:
-    def __init__(self, command: Command, is_quiet: bool, any_rank_started: Callable[[], bool]) -> None:
+    def __init__(
+        self, command: Command, is_quiet: bool, any_rank_started: Callable[[], bool], standby: Standby
+    ) -> None:
         self.command = command
+        self.standby = standby
         self.is_quiet = is_quiet
         self.any_rank_started = any_rank_started
         self.children: list[child.Child] = []
@@ -68,7 +72,8 @@ class Processes:
                     nohup=instructions.nohup,
                 )
                 if self.command.direct:
-                    self.children.append(child.Direct(spawn, streams, self.command.inherits_files))
+                    started = self.standby.take(spawn, streams)
+                    self.children.append(child.Direct(spawn, streams, self.command.inherits_files, started))
                 elif launcher := child.start(spawn, streams, instructions.server, cancelled):
                     self.children.append(launcher)
 

@@ -7,7 +7,7 @@ import re
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Callable
 
@@ -27,6 +27,7 @@ from ..plan.resuming import resumes_in_place, trust_variables
 from ..plan.script_words import script_words
 from ..rank.inside.witness import COLD, GROUP, TORCH
 from ..rank.slots import AttemptFolder
+from ..rank.standby import Standby
 from ..records import claims
 from ..records.metrics import main_result
 from ..records.outputs import Holdings
@@ -59,6 +60,7 @@ class Supervisor:
     servers: Servers
     is_quiet: bool = False  # for a trial beside others: nothing goes to the console
     on_look: Callable[[], None] | None = None  # many times a second, while the ranks run
+    standby: Standby = field(default_factory=Standby)
     _holding: Holding | None = None
     _beat_at: float = 0
     _claim: Path | None = None
@@ -250,7 +252,7 @@ class Supervisor:
         run.attempts.append(entry)
         note_attempt(run)
         run.save()
-        attempt = Attempt(job, command, run, folder, self.signals, self.is_quiet)
+        attempt = Attempt(job, command, run, folder, self.signals, self.is_quiet, self.standby)
         evidence = attempt.carry_out(env, warming.address, self._note_progress, self.on_look)
         entry.ended = time.time()
         self._note_progress(evidence)
