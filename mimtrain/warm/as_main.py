@@ -35,7 +35,7 @@ def prepare(spawn: Spawn, stacks: int | None, preload: Preload) -> Shelf:
         faulthandler.register(signal.SIGURG, stacks)
     _reseed(preload)
     if spawn.role == "launcher":  # its variables become the ranks' own, so no import may change them
-        shelf = Shelf(preload.units, ())
+        shelf = Shelf(preload.units, preload.unit_of, ())
         sys.meta_path.insert(0, shelf)
     else:
         shelf = RankShelf(preload, spawn, stacks, inside.begin())

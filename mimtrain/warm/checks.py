@@ -43,7 +43,7 @@ def names_in(folder: str) -> set[str]:
 
 class RankShelf(Shelf):
     def __init__(self, preload: Preload, spawn: Spawn, stacks: int | None, witness: Witness) -> None:
-        super().__init__(preload.units, preload.own_variables)
+        super().__init__(preload.units, preload.unit_of, preload.own_variables)
         self.rank_holders = preload.plan.rank_holders
         self.spawn = spawn
         self.stacks = stacks

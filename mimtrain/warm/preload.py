@@ -30,7 +30,7 @@ CALLABLES = (types.FunctionType, types.BuiltinFunctionType, type)
 
 class Preload(Shelf):
     def __init__(self, plan: Plan) -> None:
-        super().__init__([], set(plan.own_variables))
+        super().__init__([], {}, set(plan.own_variables))
         self.plan = plan
         self.refused: Mapping[str, str] = {}
         self.probes = Probes()
@@ -43,13 +43,15 @@ class Preload(Shelf):
         tempfile.tempdir = None  # the script may set TMPDIR before an import
         for stream, file in enumerate(self.output, 1):
             os.dup2(file, stream)
-        sys.addaudithook(self.hear)
 
-    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self.loading:
-            self.probes.hear(event, arguments)
-            if event == "open" and isinstance(arguments[0], (str, os.PathLike)):
-                self.files_read.add(os.path.abspath(arguments[0]))
+        # It stays in every rank, and Python calls a function several times faster than a method here.
+        def hear(event: str, arguments: tuple[Any, ...]) -> None:
+            if self.loading:
+                self.probes.hear(event, arguments)
+                if event == "open" and isinstance(arguments[0], (str, os.PathLike)):
+                    self.files_read.add(os.path.abspath(arguments[0]))
+
+        sys.addaudithook(hear)
 
     def has(self, module: str) -> bool:
         return module in self.unit_of or module in sys.modules
@@ -93,6 +95,7 @@ class Preload(Shelf):
 
     def _note_contents(self, unit: Unit) -> None:
         unit.modules = self.new_modules()
+        unit.note_outer_parents()
         unit.needs = [each for each in self.units if each.is_shown]
         unit.has_native_code = any(_file_of(module).endswith(".so") for module in unit.modules.values())
         if unit.has_native_code:
@@ -228,12 +231,18 @@ def _bound_from_outside(
         for value in _attributes(module).values()
         if type(value) in CALLABLES
     }
-    bound = []
+    by_home: dict[str, list[Any]] = {}
     for value in taken.values():
-        own_name, parts = value.__name__, str(getattr(value, "__module__", "")).split(".")
+        by_home.setdefault(str(getattr(value, "__module__", "")), []).append(value)
+    bound = []
+    for home, values in by_home.items():
+        parts = home.split(".")
         for depth in range(1, len(parts) + 1):
             name = ".".join(parts[:depth])
             owner = sys.modules.get(name)
-            if owner and name not in modules and vars(owner).get(own_name) is value:
-                bound.append((owner, own_name, value))
+            if owner and name not in modules:
+                for value in values:
+                    own_name = value.__name__
+                    if vars(owner).get(own_name) is value:
+                        bound.append((owner, own_name, value))
     return bound

@@ -22,6 +22,7 @@ class Unit:
     def __init__(self, step: Step) -> None:
         self.step = step
         self.modules: dict[str, ModuleType] = {}
+        self.outer_parents: dict[str, str] = {}  # of those whose package is not among them
         self.needs: list[Unit] = []
         self.is_shown = False
         self.has_native_code = False
@@ -45,12 +46,15 @@ class Unit:
     def looks_at(self, variable: str) -> bool:
         return variable in self.reads or variable.startswith(self.prefixes)
 
+    def note_outer_parents(self) -> None:
+        parents = {name: name.rpartition(".")[0] for name in self.modules}
+        self.outer_parents = {name: parent for name, parent in parents.items() if parent not in self.modules}
+
     def links(self) -> Iterable[tuple[ModuleType, str, ModuleType]]:
         """Where its modules are attributes of another unit's packages."""
-        for name, module in self.modules.items():
-            parent, _, attribute = name.rpartition(".")
-            if parent and parent not in self.modules and parent in sys.modules:
-                yield sys.modules[parent], attribute, module
+        for name, parent in self.outer_parents.items():
+            if parent in sys.modules:
+                yield sys.modules[parent], name[len(parent) + 1 :], self.modules[name]
 
 
 def set_variables(changes: dict[str, str | None]) -> None:
@@ -64,10 +68,10 @@ def set_variables(changes: dict[str, str | None]) -> None:
 class Shelf:
     """An import hook. A subclass says whether units may be shown, and what showing one does."""
 
-    def __init__(self, units: list[Unit], own_variables: Collection[str]) -> None:
+    def __init__(self, units: list[Unit], unit_of: dict[str, Unit], own_variables: Collection[str]) -> None:
         self.units = units
         self.own_variables = own_variables
-        self.unit_of = {name: unit for unit in units for name in unit.modules}
+        self.unit_of = unit_of  # by module
         self.early: list[Unit] = []  # shown before anything asked for them
 
     def module(self, name: str) -> Any:
