@@ -53,12 +53,12 @@ def _prepare(bench: Bench) -> None:
     bench.env["PYTHONPATH"] = str(bench.folder)  # for the custom_imports of mmpretrain's config
 
 
-def _first_steps(bench: Bench, title: str, commands: Mapping[str, list[object]], rounds: int = 0) -> None:
+def _first_steps(bench: Bench, title: str, commands: Mapping[str, list[object]]) -> None:
     def afresh(command: list[object]) -> Sample:
         bench.remove("trainer_output*", "lightning_logs", "outputs", "work_dirs")
         return bench.run(*command)
 
-    compare(title, bench.paired(commands, afresh, rounds), "first_step")
+    compare(title, bench.paired(commands, afresh), "first_step")
 
 
 def kept(bench: Bench) -> None:
@@ -90,7 +90,7 @@ def not_kept(bench: Bench) -> None:
     for title, script in {**FRAMEWORKS, "a script that sets a variable": VARIABLE}.items():
         bench.run(*script.ours("--nproc=4"))
         _first_steps(
-            bench, f"4 ranks, {title}", {"": script.ours("--nproc=4"), "torchrun": script.torchrun(4)}, 3
+            bench, f"4 ranks, {title}", {"": script.ours("--nproc=4"), "torchrun": script.torchrun(4)}
         )
 
 
@@ -106,10 +106,33 @@ def first_launch(bench: Bench) -> None:
             *script.ours("--nproc=2"),
         ]
         _first_steps(
-            bench, f"very first launch, 2 ranks, {title}", {"": forgetful, "torchrun": script.torchrun(2)}, 3
+            bench, f"very first launch, 2 ranks, {title}", {"": forgetful, "torchrun": script.torchrun(2)}
         )
-    commands = {"": worst.ours("--nproc=2"), "torchrun": worst.torchrun(2)}
-    _first_steps(bench, "its next launches, which learn to leave torch to the ranks", commands)
+    _first_steps(bench, "its next launches", {"": worst.ours("--nproc=2"), "torchrun": worst.torchrun(2)})
+
+
+def changed_value(bench: Bench) -> None:
+    """The launch at which a computed variable, the same in all ranks, is no longer what was learned."""
+
+    def after_steady_launches(command: list[object]) -> Sample:
+        bench.remove(".cache/mimtrain")
+        for _ in range(2 if "mimtrain" in command else 0):
+            bench.run(*command, env={"SETTING": "old"})
+        return bench.run(*command, env={"SETTING": "new"})
+
+    script = Script(sys.executable, ["unforeseeable.py"])
+    commands = {"": script.ours("--nproc=2"), "torchrun": script.torchrun(2)}
+    compare(
+        "a computed variable has changed, 2 ranks",
+        bench.paired(commands, after_steady_launches),
+        "first_step",
+    )
+
+
+def one_process(bench: Bench) -> None:
+    _prepare(bench)
+    for title, script in {"torch": TORCH, **FRAMEWORKS}.items():
+        _first_steps(bench, f"one process, {title}", {"": script.ours(), "plain python": script.plain()})
 
 
 def recovery(bench: Bench) -> None:
@@ -125,7 +148,7 @@ def recovery(bench: Bench) -> None:
             "": script.ours("--nproc=2", "--max-restarts=1"),
             "torchrun with a new store": ["env", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1", *torchrun],
         }
-        compare(f"crash to next step, 2 ranks, {title}", bench.paired(commands, to_next_step, 3), float)
+        compare(f"crash to next step, 2 ranks, {title}", bench.paired(commands, to_next_step), float)
 
 
 def short_trials(bench: Bench) -> None:
@@ -146,5 +169,10 @@ def short_trials(bench: Bench) -> None:
     ]:
         script = FRAMEWORKS[title]
         grid = ["gridsearch", *script.words, "-S", f"--{key} {' '.join(RATES)}", "--work-dir", "W"]
-        commands = {"": [script.python, "-m", "mimtrain", *grid], **others}
-        compare(f"16 short trials, {title}", bench.paired(commands, afresh, 2))
+        ours: list[object] = [script.python, "-m", "mimtrain", *grid]
+        compare(f"16 short trials, {title}", bench.paired({"": ours, **others}, afresh, 2))
+        if script is HYDRA:  # its peer too imports only once
+            bench.remove("W", ".mimtrain")  # or the sweep is done, and starts no server
+            with bench.kept_warm(ours) as kept_ours:
+                samples = bench.paired({"": kept_ours, **others}, afresh, 2)
+            compare(f"16 short trials, kept, {title}", samples)

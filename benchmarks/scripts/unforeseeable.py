@@ -2,6 +2,6 @@
 
 import os
 
-os.environ["OMP_UNFORESEEABLE"] = str(os.getpid())
+os.environ["OMP_UNFORESEEABLE"] = os.environ.get("SETTING", str(os.getpid()))
 
 import ddp  # noqa: F401
