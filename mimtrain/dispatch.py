@@ -99,7 +99,8 @@ def _perform(
     taken_flags: tuple[str, ...] = (),
 ) -> Reply:
     """It resumes `earlier`, or repeats `original`. With a `snapshot`, it reads and runs that code."""
-    with reading_from(snapshot.copies() if snapshot else None):
+    copies = snapshot.copies() if snapshot else None
+    with reading_from(copies):
         source = earlier or original
         job = replace(
             _prepare_or_install(request, source.record.trial if source else None), snapshot=snapshot
@@ -114,16 +115,16 @@ def _perform(
         if request.dry_run:
             env = trust_variables(job) if point or job.trusts_checkpoint else {}
             return Reply.output(preview(job, earlier.folder if earlier else None, point, env))
-    return _admit_and_carry_out(job, earlier)
+    return _admit_and_carry_out(job, earlier, copies)
 
 
-def _admit_and_carry_out(job: Job, earlier: Run | None) -> Reply:
+def _admit_and_carry_out(job: Job, earlier: Run | None, copies: Mapping[str, str] | None) -> Reply:
     with closing(Standby()) as standby:
         if job.launcher.is_one_keeper and system.POSIX and not job.request.detach:
             standby.start()
         from .supervise import admission, detach
 
-        with reading_from(job.snapshot.copies() if job.snapshot else None):
+        with reading_from(copies):
             run = admission.admit(job, earlier)
         if job.request.detach:
             detach.hand_over(job, run)

@@ -81,13 +81,14 @@ def _seen_steps(notes: Sequence[str]) -> dict[str, Step]:
 def _spoilt_by_each_rank(folder: AttemptFolder, ranks: Sequence[str]) -> dict[str, str]:
     """With the reason: packages that come after a variable which a library reads, and differs by rank."""
     reasons = [reason for rank in ranks for reason in folder.seen(rank, COLD)]
+    if not reasons:
+        return {}
     spoilt = {}
-    if reasons:
-        first, last = (_seen_steps(folder.seen(rank, IMPORTS)) for rank in (ranks[0], ranks[-1]))
-        for module in first.keys() & last.keys():
-            for name, _ in first[module].env.items() ^ last[module].env.items():
-                if any(f" reads {name}," in reason for reason in reasons):
-                    spoilt[first[module].package] = f"the script first sets {name}, which differs by rank"
+    first, last = (_seen_steps(folder.seen(rank, IMPORTS)) for rank in (ranks[0], ranks[-1]))
+    for module in first.keys() & last.keys():
+        for name, _ in first[module].env.items() ^ last[module].env.items():
+            if any(f" reads {name}," in reason for reason in reasons):
+                spoilt[first[module].package] = f"the script first sets {name}, which differs by rank"
     return spoilt
 
 
@@ -109,7 +110,6 @@ def learn(profile: Profile, planned: Sequence[Step], folder: AttemptFolder, rank
         own_files=list(dict.fromkeys(folder.seen(first, OWN))) or profile.own_files,
         own_variables=sorted({*profile.own_variables, *folder.seen(first, SETS)}),
         differences=differences,
-        native_settings=profile.native_settings,
         slow_starts=profile.slow_starts,
         starts_forkserver=profile.starts_forkserver or bool(folder.seen(first, FORKSERVER)),
     )
